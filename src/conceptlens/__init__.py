@@ -1,0 +1,1 @@
+"""Shows what a vision network has learned."""

@@ -1,0 +1,31 @@
+"""The `conceptlens` command. Each subcommand is a thin shell over a public function.
+
+Nothing heavy is imported before a command runs, so that `--help` answers at once.
+"""
+
+import importlib
+import pkgutil
+import sys
+
+import typer
+
+from conceptlens.errors import ConceptLensError
+from conceptlens.progress import note
+
+app = typer.Typer(
+    help="Shows what a vision network has learned, what it confuses and where it fails.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for module in pkgutil.iter_modules(__path__):
+    if commands := getattr(importlib.import_module(f"{__name__}.{module.name}"), "commands", None):
+        app.add_typer(commands)
+
+
+def main() -> None:
+    try:
+        app(prog_name="conceptlens")
+    except (ConceptLensError, OSError) as error:
+        note(f"Error: {error}")
+        sys.exit(2)

@@ -1,0 +1,66 @@
+"""What every label format is read into."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypedDict
+
+
+class Rle(TypedDict):
+    """A mask in COCO's compressed run-length form, as pycocotools takes it."""
+
+    size: list[int]
+    counts: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Region:
+    """One annotation. `id` is the label file's own, or the annotation's place in its image's file."""
+
+    concept: str
+    id: int | str
+    mask: Rle
+    crowd: bool = False
+    from_box: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class LabelledImage:
+    """An image file and its regions. The pixels are not decoded: `read_image(path, upright)` does that."""
+
+    name: str
+    path: Path
+    digest: str
+    size: tuple[int, int]  # height, width, of the image as the labels see it and of every mask
+    regions: tuple[Region, ...]
+    upright: bool = True  # whether the labels refer to the image after its EXIF rotation
+    void: Rle | None = None
+    id: int | str | None = None
+
+
+@dataclass
+class Tally:
+    """What was skipped or read in a special way: for each reason, the names of the items."""
+
+    items: dict[str, list[str]] = field(default_factory=dict)
+
+    def add(self, reason: str, name: str) -> None:
+        self.items.setdefault(reason, []).append(name)
+
+    def lines(self, shown: int = 3) -> list[str]:
+        return [
+            f"{len(names)} × {reason}: {', '.join(names[:shown])}{', …' if len(names) > shown else ''}"
+            for reason, names in self.items.items()
+        ]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Opened labels. `scan` reads the images' files one at a time, and counts in the tally what it skips."""
+
+    format: str
+    scan: Callable[[Tally], Iterator[LabelledImage]]
+    length: int | None
+    source: Path | None = None
+    categories: dict[int | str, str] = field(default_factory=dict)  # id in the label file → concept
+    supercategories: dict[str, str] = field(default_factory=dict)  # concept → its supercategory

@@ -1,0 +1,1 @@
+"""Grids and a head → CAVs, completeness and ConceptSHAP."""

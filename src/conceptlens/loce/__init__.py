@@ -1,0 +1,1 @@
+"""Grids and masks → vectors, and the global baselines."""

@@ -1,0 +1,1 @@
+"""A model → grids, receptive fields and the rest of the network."""

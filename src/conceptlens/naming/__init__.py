@@ -1,0 +1,1 @@
+"""Crops and a vocabulary → words."""

@@ -1,0 +1,1 @@
+"""Joins labels, models, algorithms and the study."""

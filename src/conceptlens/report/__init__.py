@@ -1,0 +1,1 @@
+"""Results → HTML and figures."""
