@@ -1,0 +1,187 @@
+"""Everything that a report shows, as plain data.
+
+A *row* is a position in the study's table of samples, which has n rows. Arrays of length n are aligned with
+it, and hold NaN or -1 for a sample whose fit failed in that layer. Concept matrices are K × K in the order of
+`Results.concepts`. NaN means "cannot be computed", and `Results.notes` says why.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+from pandas import DataFrame
+
+FindingKind = Literal[
+    "weak spot",
+    "confusion",
+    "suspect labels",
+    "labelled twice",
+    "sub-concepts",
+    "best layer",
+    "worse layer",
+    "weak concepts",
+    "no structure",
+    "failed fits",
+]
+
+
+class Estimate(NamedTuple):
+    """A figure with its 95% interval, and what the same measurement gives where nothing was learned."""
+
+    value: float
+    low: float
+    high: float
+    control: float
+
+
+@dataclass
+class Name:
+    """What a set of samples has in common, against a background of others."""
+
+    text: str | None  # the label to show: a word, or a trait where that explains more; None if unreliable
+    words: list[tuple[str, float]] = field(default_factory=list)  # with their scores, best first
+    crops: list[int] = field(default_factory=list)  # the rows whose mask boxes are the evidence, best first
+    traits: list[str] = field(default_factory=list)  # measured, as "small: 0.4% of the image against 6%"
+
+
+@dataclass
+class SubConcept:
+    """One cluster of a concept that splits. A concept that does not split has none."""
+
+    concept: str
+    number: int  # from 1, largest first
+    members: np.ndarray  # rows, most typical first
+    stability: float  # mean Jaccard index with its counterpart after resampling
+    p_value: float  # of the concept's split, against one Gaussian with the same covariance
+    name: Name | None = None
+
+    @property
+    def title(self) -> str:
+        """`car: distant`, or `car: group 2` without a name."""
+        return f"{self.concept}: {self.name and self.name.text or f'group {self.number}'}"
+
+
+@dataclass
+class Confusion:
+    """Two concepts that a layer mixes, and that lie nearer to each other than to the rest."""
+
+    concepts: tuple[str, str]  # the one that is overlapped more comes first
+    overlap: Estimate  # of the first by the second; the control is shuffled labels
+    reverse: Estimate  # of the second by the first
+    pairs: np.ndarray  # m × 2 rows: a sample and its nearer neighbour of the other concept, clearest first
+    name: Name | None = None  # what the confused samples have in common
+
+    @property
+    def rows(self) -> list[int]:
+        """The samples of `pairs`, each once, in order."""
+        return list(dict.fromkeys(self.pairs.ravel().tolist()))
+
+
+@dataclass
+class Dendrogram:
+    """Ward's tree over `rows`, which are a stratified sample in a large study, cut by Algorithm 1."""
+
+    rows: np.ndarray  # leaf i is the sample rows[i]
+    linkage: np.ndarray  # SciPy's form: merge j joins two nodes into node len(rows) + j
+    selected: list[int]  # the node of each cluster, from left to right
+    clusters: np.ndarray  # n: an index into `selected`; a sample that is no leaf follows its nearest leaf
+
+
+@dataclass
+class LayerResults:
+    layer: str
+    usable: np.ndarray  # n, bool: whether the fit succeeded
+
+    iou: Estimate  # mean fit IoU, failures included; control: a fit to another image's mask
+    precision: Estimate  # precision@k; control: chance
+    average_precision: Estimate  # AP@k; control: chance
+    purity: Estimate  # of the dendrogram's clusters; control: shuffled labels
+    overlap: Estimate  # share of samples nearer to another concept than to their own; control: shuffled
+    separation: float  # the concepts' mean absolute separation
+
+    # One line for each concept. Columns: concept, supercategory, samples, failed, then for each of iou,
+    # precision, average_precision and overlap: X, X_low, X_high, X_control; then separation, closest_concept,
+    # closest_row and closest_other_row (the pair that separation hinges on), confused_with, sub_concepts.
+    concepts: DataFrame
+    # The same by supercategory, up to separation. Empty where the labels have no supercategories.
+    supercategories: DataFrame
+    # Columns: k, then X, X_low, X_high, X_control for precision and average_precision.
+    curves: DataFrame
+
+    coordinates: np.ndarray  # n × 2: the UMAP map
+    # The 1σ ellipses of Gaussian mixtures on the map. Columns: concept (missing for the joint mixture),
+    # component, weight, x, y, major and minor (half axes), angle (of the major axis, degrees anticlockwise).
+    ellipses: DataFrame
+    neighbours: np.ndarray  # n × 10 rows, nearest first, padded with -1
+    neighbour_distances: np.ndarray  # n × 10
+
+    overlap_matrix: np.ndarray  # [i, j]: share of concept i that is nearer to concept j than to its own
+    overlap_control: np.ndarray  # the same under shuffled labels
+    separation_matrix: np.ndarray  # pairwise separation
+    # The clearest few pairs behind each non-zero cell of `overlap_matrix`, clearest first within a cell.
+    # Columns: concept, other, row, other_row, distance, own_distance (from `row` to its own concept).
+    confused_pairs: DataFrame
+    confusions: list[Confusion]  # the pairs of concepts that are confused beyond doubt, worst first
+
+    dendrogram: Dendrogram | None  # None below two usable samples
+    sub_concepts: list[SubConcept]  # by concept, then by number
+
+    # Every sample with a score, most unusual for its concept first. Columns: row, concept, score (the robust
+    # z-score of cumulative_distance within the concept), cumulative_distance, log_likelihood.
+    outliers: DataFrame
+    # Every sample with a score, most suspect first. Columns: row, concept, suggested, score (positive where
+    # the suggested concept fits better), likely (bool: beyond doubt).
+    suspects: DataFrame
+
+
+@dataclass
+class WeakSpot:
+    """A slice of one concept's objects, and how often the model's predictions fail on it."""
+
+    layer: str
+    concept: str
+    title: str  # `car: distant`, `car: outliers`
+    rows: np.ndarray  # the slice's samples, those with failures first
+    objects: int
+    misses: Estimate  # control: the rate on the concept's other objects
+    confusions: Estimate  # found, but under another label; control as above
+    size_rate: float  # the miss rate that object size alone predicts for the slice
+    p_value: float  # corrected for the number of slices tested
+    significant: bool
+    confused_with: str | None = None
+    failure: Literal["misses", "confusions"] = "misses"  # the rate that `p_value` is about
+
+
+@dataclass
+class Finding:
+    """One statement for the user, with its evidence."""
+
+    kind: FindingKind
+    text: str  # the statement, in one plain sentence
+    detail: str  # its figures beside their controls, and what to do
+    layer: str | None = None
+    concepts: list[str] = field(default_factory=list)
+    rows: list[int] = field(default_factory=list)  # the samples that show it, clearest first
+
+
+@dataclass
+class Results:
+    concepts: list[str]  # sorted
+    distance: str  # "cosine" or "euclidean"
+    k: int  # of precision@k and AP@k
+    layers: dict[str, LayerResults]  # in the study's order
+    # One line for each layer, in the study's order. Columns: layer, rank (1 is best), samples, failed, then
+    # X, X_low, X_high, X_control for iou, precision, average_precision, purity and overlap; clusters,
+    # separation, worse_than (an earlier layer that is better beyond doubt, or missing), k, distance.
+    ranking: DataFrame
+    best_layer: str
+    # Regions that carry two labels, whatever the layer. Columns: row, other_row, concept, other,
+    # annotation_id, other_annotation_id, iou.
+    labelled_twice: DataFrame
+    findings: list[Finding] = field(default_factory=list)  # most important first
+    weak_spots: list[WeakSpot] | None = None  # every slice tested, worst first; None without predictions
+    notes: list[str] = field(default_factory=list)  # what was skipped or sampled, or cannot be computed
+
+    @property
+    def best(self) -> LayerResults:
+        return self.layers[self.best_layer]
