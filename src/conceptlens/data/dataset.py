@@ -1,9 +1,11 @@
 """What every label format is read into."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypedDict
+
+from conceptlens.errors import ConceptLensError
 
 
 class Rle(TypedDict):
@@ -64,3 +66,27 @@ class Dataset:
     source: Path | None = None
     categories: dict[int | str, str] = field(default_factory=dict)  # id in the label file → concept
     supercategories: dict[str, str] = field(default_factory=dict)  # concept → its supercategory
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user says about a data set, beside its path."""
+
+    images: Path | None = None
+    split: str | None = None
+    boxes: bool = False
+    class_names: Path | Sequence[str] | Mapping[int, str] | None = None
+
+
+class Unusable(ConceptLensError):
+    """A fault that costs one image or annotation. A scan counts it under `reason` and goes on."""
+
+    def __init__(self, reason: str, detail: str = "") -> None:
+        super().__init__(reason, detail)
+        self.reason, self.detail = reason, detail
+
+    def __str__(self) -> str:
+        return f"{self.reason[0].upper()}{self.reason[1:]}{self.detail and ': '}{self.detail}."
+
+    def count(self, tally: Tally, name: str) -> None:
+        tally.add(f"skipped, {self.reason}", f"{name} ({self.detail})" if self.detail else name)

@@ -1,0 +1,105 @@
+"""What all readers share: one image's labels are drawn on a canvas, and faults are counted by name."""
+
+import os
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from conceptlens.data import masks, shapes
+from conceptlens.data.dataset import LabelledImage, Region, Rle, Tally, Unusable
+from conceptlens.data.folders import is_file
+from conceptlens.data.images import Size, check_size, describe, file_digest, image_sizes
+
+T = TypeVar("T")
+
+VOID = "__ignore__"  # LabelMe's name for pixels that count for nothing
+BACKGROUND = "_background_"
+FROM_BOX = "box serves as the mask"
+
+
+class Canvas:
+    """An image's regions as they are read. `recorded` is the size that the labels give for it."""
+
+    def __init__(
+        self, name: str, path: Path, tally: Tally, recorded: Size | None = None, id: int | str | None = None
+    ) -> None:
+        self.name, self.path, self.tally, self.id = name, path, tally, id
+        if recorded:
+            check_size(recorded)
+        displayed, stored = image_sizes(path)
+        if recorded not in (None, displayed, stored):
+            raise Unusable(
+                "labels and image differ in size",
+                f"the labels are for one {describe(recorded or stored)}, the image is {describe(displayed)}",
+            )
+        self.size = recorded or displayed
+        self.upright = self.size == displayed
+        self._regions: list[Region] = []
+        self._void: list[Rle] = []
+
+    @contextmanager
+    def annotation(self, id: object) -> Iterator[None]:
+        """A fault in this block costs the one annotation."""
+        try:
+            yield
+        except Unusable as fault:
+            fault.count(self.tally, f"{self.name} #{id}")
+
+    def add(
+        self, concept: str, id: int | str, mask: Rle, crowd: bool = False, from_box: bool = False
+    ) -> None:
+        if concept == VOID:
+            self._void.append(mask)
+        elif concept == BACKGROUND:
+            return
+        elif masks.area(mask):
+            self._regions.append(Region(concept, id, mask, crowd, from_box))
+        else:
+            Unusable("annotation covers no pixel of its image").count(self.tally, f"{self.name} #{id}")
+
+    def add_box(self, concept: str, id: int | str, box: Iterable[Any], crowd: bool = False) -> None:
+        self.add(concept, id, masks.from_box(tuple(box), self.size), crowd, from_box=True)
+
+    def polygons(self, id: object, outlines: Iterable[Any]) -> Rle | None:
+        """The mask of an annotation's polygons, or None if none of them has three points."""
+        parts = []
+        for outline in map(shapes.points, outlines):
+            if len(outline) >= 3:
+                parts.append(outline)
+            else:
+                Unusable("polygon with fewer than three points").count(self.tally, f"{self.name} #{id}")
+        return shapes.from_polygons(parts, self.size) if parts else None
+
+    def finish(self) -> LabelledImage:
+        path = Path(os.path.abspath(self.path))  # noqa: PTH100 (resolve would follow links)
+        if not is_file(path):
+            path = self.path.resolve()
+        if any("\ud800" <= letter <= "\udfff" for letter in f"{self.name}{path}"):
+            raise Unusable("file name is not valid UTF-8", "rename the file")
+        regions = sorted(self._regions, key=lambda each: (isinstance(each.id, str), each.id, each.concept))
+        void = masks.union(self._void) if self._void else None
+        name = unicodedata.normalize("NFC", self.name)
+        return LabelledImage(
+            name, path, file_digest(path), self.size, tuple(regions), self.upright, void, self.id
+        )
+
+
+def scanner(
+    items: Iterable[tuple[str, T]], draw: Callable[[str, T, Tally], Canvas], notes: Tally | None = None
+) -> Callable[[Tally], Iterator[LabelledImage]]:
+    """A `Dataset.scan` that draws each named item in turn. `notes` is what was counted on opening."""
+
+    def scan(tally: Tally) -> Iterator[LabelledImage]:
+        for reason, names in (notes or Tally()).items.items():
+            tally.items.setdefault(reason, []).extend(names)
+        for name, item in items:
+            try:
+                image = draw(name, item, tally).finish()
+            except Unusable as fault:
+                fault.count(tally, name.encode(errors="backslashreplace").decode())
+            else:
+                yield image
+
+    return scan

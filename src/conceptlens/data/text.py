@@ -1,0 +1,108 @@
+"""Reads the text of label files, and the names and numbers in it."""
+
+import gc
+import json
+import math
+import reprlib
+import unicodedata
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from conceptlens.data.dataset import Unusable
+from conceptlens.data.folders import is_file
+
+MAX_COLLECTION_BYTES = 4 * 2**30  # a file that labels a whole data set
+MAX_LABEL_BYTES = 256 * 2**20  # any other label file
+
+
+def read_bytes(path: Path, limit: int = MAX_LABEL_BYTES) -> bytes:
+    if not is_file(path):
+        raise Unusable("label file not found", str(path))
+    length = path.stat().st_size
+    if length > limit:
+        raise Unusable(f"label file beyond the limit of {limit >> 20:,} MiB", str(path))
+    try:
+        with path.open("rb") as file:
+            return file.read(length)
+    except OSError as error:
+        raise Unusable("label file cannot be read", f"{path}: {error.strerror}") from None
+
+
+def read_text(path: Path, limit: int = MAX_LABEL_BYTES) -> str:
+    try:
+        text = read_bytes(path, limit).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise Unusable("label file is not UTF-8 text", f"save {path} as UTF-8")
+    return text
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Parsed JSON has no cycles, and the search for them takes a third of the time of a large file."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+def read_json(
+    path: Path, limit: int = MAX_LABEL_BYTES, hook: Callable[[dict[str, Any]], Any] | None = None
+) -> Any:
+    try:
+        with _no_collection():
+            return json.loads(read_bytes(path, limit), object_hook=hook)
+    except Unusable:
+        raise
+    except UnicodeDecodeError:
+        raise Unusable("label file is not UTF-8 text", f"save {path} as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise Unusable("label file is not valid JSON", f"{path}: {error}") from None
+
+
+def shown(value: Any) -> str:
+    """A value from a label file, short enough for a message."""
+    return reprlib.repr(value)
+
+
+def clean_name(name: Any) -> str:
+    """A concept's name as it is compared and stored: composed (NFC), trimmed, and valid in UTF-8."""
+    if not isinstance(name, str | int | float) or not str(name).strip():
+        raise Unusable("a label has no name", f"found {shown(name)}")
+    return unicodedata.normalize("NFC", str(name).encode(errors="backslashreplace").decode()).strip()
+
+
+def number(value: Any) -> float:
+    try:
+        result = float(value)
+    except (TypeError, ValueError, OverflowError):
+        result = math.nan
+    if not math.isfinite(result):
+        raise Unusable("not a number", f"{shown(value)}; write numbers like 1234.5")
+    return result
+
+
+def identifier(value: Any) -> int | str:
+    """An id, with 7, 7.0 and "7" as one."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, int):
+        return int(value) if abs(value) < 2**63 else str(value)
+    if not isinstance(value, str) or not value.strip():
+        raise Unusable("an id is neither a whole number nor text", f"found {shown(value)}")
+    plain = len(value) < 19 and value.isdecimal() and str(int(value)) == value
+    return int(value) if plain else clean_name(value)
+
+
+def recorded_size(height: Any, width: Any) -> tuple[int, int] | None:
+    """The size that a label file gives for its image. Some tools write none, or zeros."""
+    if not height or not width:
+        return None
+    size = (round(number(height)), round(number(width)))
+    return size if min(size) > 0 else None
