@@ -1,0 +1,118 @@
+"""Reads a finished study."""
+
+import zipfile
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from conceptlens.data.dataset import Rle
+from conceptlens.errors import ConceptLensError, unknown
+from conceptlens.files import atomic, digest
+from conceptlens.store.index import read_index
+from conceptlens.store.manifest import LayerShape, Manifest
+from conceptlens.store.shards import FIELDS, Fits, list_shards, read_table, to_numpy
+
+Arrays = dict[str, np.ndarray]
+CACHE = "cache"
+
+
+class StudyFolder:
+    """A study as its last finished fit left it.
+
+    `samples` has a row per sample, sorted by image and concept, with the columns of `index.SCHEMAS`.
+    Everywhere, a "row" is a position in it. `area` is a share of the image, `mask` and `void` are the
+    `counts` of RLEs, and `path` is relative to `root`.
+    """
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path).absolute()
+        self.manifest = Manifest.read(Path(path))
+        if self.manifest.data is None:
+            raise ConceptLensError(f"The fit of {path} has not finished. Run it again: it resumes.")
+        self.data = self.manifest.data
+        self.root = self.path / self.data.root
+        self.layers = [layer.name for layer in self.manifest.layers]
+        self.samples = read_index(self.path, self.data.index, "samples")
+        self._fits: dict[str, Fits] = {}
+
+    @cached_property
+    def regions(self) -> pd.DataFrame:
+        """A row per annotation. `key` is its sample's, or missing if it belongs to none."""
+        return read_index(self.path, self.data.index, "regions")
+
+    def image_path(self, row: int) -> Path:
+        return self.root / self.samples["path"].iat[row]
+
+    def mask(self, row: int) -> Rle:
+        size = [int(self.samples[side].iat[row]) for side in ("height", "width")]
+        return Rle(size=size, counts=self.samples["mask"].iat[row])
+
+    def shape(self, layer: str) -> LayerShape:
+        if layer not in self.layers:
+            raise unknown("layer", layer, self.layers)
+        return self.manifest.layers[self.layers.index(layer)]
+
+    def fits(self, layer: str) -> Fits:
+        if layer not in self._fits:
+            self._fits[layer] = Fits(**self._gather(layer, FIELDS, np.arange(len(self.samples))))
+        return self._fits[layer]
+
+    def projections(self, layer: str, rows: Sequence[int] | np.ndarray) -> np.ndarray:
+        """Each sample's `filter · activation + bias` on its own grid, as rows × height × width."""
+        shape = self.shape(layer)
+        maps = self._gather(layer, ["projections"], np.asarray(rows, int)).get("projections", np.empty(0))
+        return maps.astype(np.float32).reshape(-1, shape.height, shape.width)
+
+    def cached(self, name: str, key: object, compute: Callable[[], Arrays]) -> Arrays:
+        """Keeps arrays derived from this study's samples and fits. `repr(key)` says what else they depend on.
+
+        The cache only saves time: in a study that is read-only, or on a full disk, results are not kept.
+        """
+        path = self.path / CACHE / f"{self.data.index}.{name}.{digest(self._basis, repr(key))}.npz"
+        with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(path) as stored:
+            return dict(stored)
+        arrays = compute()
+        with suppress(OSError):
+            path.parent.mkdir(exist_ok=True)
+            with atomic(path) as temporary, temporary.open("wb") as file:
+                np.savez(file, allow_pickle=False, **arrays)
+        return arrays
+
+    @cached_property
+    def _basis(self) -> str:
+        manifest = self.manifest
+        return repr((manifest.model.fingerprint, manifest.layers, manifest.settings))
+
+    @cached_property
+    def _places(self) -> tuple[list[Path], np.ndarray, np.ndarray]:
+        """The shards, and for each sample the number of its shard and its position there."""
+        shards = list_shards(self.path)
+        keys = pd.Index(self.samples["key"].to_numpy(object), dtype=object)
+        shard, position = np.full((2, len(keys)), -1)
+        for number, path in enumerate(shards):
+            rows = keys.get_indexer(to_numpy(read_table(path, ["key"])["key"]))
+            live = np.flatnonzero(rows >= 0)
+            shard[rows[live]], position[rows[live]] = number, live
+        if missing := int((shard < 0).sum()):
+            raise ConceptLensError(
+                f"{missing} samples of {self.path} have lost their shard. Run the study's "
+                "`conceptlens fit` command again: it refits only those."
+            )
+        return shards, shard, position
+
+    def _gather(self, layer: str, names: Sequence[str], rows: np.ndarray) -> Arrays:
+        columns = {name: f"{self.layers.index(self.shape(layer).name)}/{name}" for name in names}
+        shards, shard, position = self._places
+        gathered: Arrays = {}
+        for number, here in pd.Series(rows).groupby(shard[rows]).indices.items():
+            table = read_table(shards[number], list(columns.values()))
+            for name, column in columns.items():
+                values = to_numpy(table[column])
+                if name not in gathered:
+                    gathered[name] = np.empty((len(rows), *values.shape[1:]), values.dtype)
+                gathered[name][here] = values[position[rows[here]]]
+        return gathered

@@ -1,0 +1,102 @@
+"""Changes a study, one writer at a time. Replacing the manifest is the one step that makes a change count."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from conceptlens.errors import ConceptLensError
+from conceptlens.files import PARTIAL
+from conceptlens.progress import note
+from conceptlens.store import index, shards
+from conceptlens.store.manifest import NAME, DataRecord, Manifest
+
+LOCK = ".lock"
+SCRATCH = ".scratch"
+STATISTICS = "statistics.safetensors"
+
+
+def existing(study: Path) -> Manifest | None:
+    """The manifest in a folder that may be written to, or None if a new study can start there."""
+    if (study / NAME).exists():
+        return Manifest.read(study)
+    if study.exists() and (
+        not study.is_dir()
+        or any(each.name != LOCK and not each.name.endswith(PARTIAL) for each in study.iterdir())
+    ):
+        raise ConceptLensError(f"{study} exists and is not a study. Choose a new or an empty folder.")
+    return None
+
+
+@contextmanager
+def locked(study: Path) -> Iterator[None]:
+    """Holds the study's lock, which ends with the process, and clears what a killed writer left."""
+    study.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(study / LOCK, blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise ConceptLensError(f"Another process is writing to {study}. Wait for it, or stop it.") from None
+    try:
+        for folder in (study, study / shards.FOLDER, study / index.FOLDER):
+            for leftover in folder.glob(f".*{PARTIAL}"):
+                leftover.unlink(missing_ok=True)
+        shutil.rmtree(study / SCRATCH, ignore_errors=True)
+        yield
+    finally:
+        shutil.rmtree(study / SCRATCH, ignore_errors=True)
+        lock.release()
+
+
+def start(study: Path, wanted: Manifest) -> Manifest:
+    """Starts a study, or resumes one with the same model and settings."""
+    stored = existing(study)
+    if stored is None:
+        wanted.write(study)
+        return wanted
+    before, now = _identity(stored), _identity(wanted)
+    changed = [
+        f"{name} ({before.get(name)}, now {now[name]})" for name in now if before.get(name) != now[name]
+    ]
+    if changed:
+        raise ConceptLensError(
+            f"{study} was fitted with another {'; '.join(changed)}. It is left as it was: "
+            "choose another folder, or delete this one."
+        )
+    return stored
+
+
+def _identity(manifest: Manifest) -> dict[str, Any]:
+    return {
+        "input size": "x".join(map(str, manifest.model.size)),
+        "hash of weights and preprocessing": manifest.model.fingerprint,
+        "set of layers": ",".join(sorted(layer.name for layer in manifest.layers)),
+        **manifest.settings,
+    }
+
+
+def fitted_keys(study: Path) -> set[str]:
+    """Reads every shard whole. A damaged one is set aside, so that its samples are fitted again."""
+    keys: set[str] = set()
+    for path in shards.list_shards(study):
+        try:
+            keys.update(shards.read_table(path)["key"].to_pylist())
+        except (shards.DamagedFile, KeyError):
+            note(f"{path} is damaged. It is renamed to *.damaged, and its samples are fitted again.")
+            path.replace(path.with_suffix(".damaged"))
+    return keys
+
+
+def commit(study: Path, manifest: Manifest, data: DataRecord) -> None:
+    """Makes `data` and its index current, and deletes older indexes and what was derived from them."""
+    if manifest.data is None or asdict(manifest.data) != asdict(data):
+        replace(manifest, data=data).write(study)
+    for pattern in (f"{index.FOLDER}/*.parquet", "cache/*.npz"):
+        for path in study.glob(pattern):
+            if not path.name.startswith(data.index):
+                with suppress(OSError):
+                    path.unlink()
