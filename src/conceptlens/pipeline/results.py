@@ -58,7 +58,7 @@ class SubConcept:
     @property
     def title(self) -> str:
         """`car: distant`, or `car: group 2` without a name."""
-        return f"{self.concept}: {self.name and self.name.text or f'group {self.number}'}"
+        return f"{self.concept}: {(self.name and self.name.text) or f'group {self.number}'}"
 
 
 @dataclass

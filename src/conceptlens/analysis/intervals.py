@@ -1,0 +1,56 @@
+"""Means with 95% intervals. NaN values are left out, and values of one group (an image) count as dependent."""
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+Interval = tuple[float, float, float]  # the mean, and the ends of its interval
+Z = 1.959963984540054
+# Neighbours are often mutual, and then two queries report one fact. This doubles the variance at most.
+MUTUAL = 2.0
+
+
+def wilson(share: float, size: float) -> Interval:
+    """Wilson's interval for a share of `size` independent trials. The size need not be whole."""
+    if not size > 0:
+        return np.nan, np.nan, np.nan
+    centre = (share + Z**2 / (2 * size)) / (1 + Z**2 / size)
+    half = Z * np.sqrt(max(share * (1 - share), 0) / size + (Z / (2 * size)) ** 2) / (1 + Z**2 / size)
+    return float(share), float(np.clip(centre - half, 0, share)), float(np.clip(centre + half, share, 1))
+
+
+def _mean_and_variance(values: np.ndarray, groups: np.ndarray | None) -> tuple[float, float, int]:
+    """The mean, its cluster-robust variance, and the number of groups."""
+    known = ~np.isnan(values)
+    if not known.any():
+        return np.nan, np.nan, 0
+    values = values[known].astype(np.float64)
+    mean = float(values.mean())
+    sums = values - mean
+    if groups is not None:
+        sums = np.bincount(np.unique(groups[known], return_inverse=True)[1], sums)
+    if len(sums) < 2:
+        return mean, np.nan, 1
+    return mean, float(sums @ sums) / len(values) ** 2 * len(sums) / (len(sums) - 1), len(sums)
+
+
+def share_interval(values: np.ndarray, groups: np.ndarray | None = None, inflation: float = 1.0) -> Interval:
+    """For values from 0 to 1: Wilson's interval at the sample size that their variance is worth.
+
+    Unlike a t interval, it does not shrink to a point when a few values are all 0.
+    """
+    mean, variance, size = _mean_and_variance(values, groups)
+    worth = mean * (1 - mean) / variance * (Z / stdtrit(size - 1, 0.975)) ** 2 if variance > 1e-20 else size
+    return wilson(mean, worth / inflation)
+
+
+def mean_interval(values: np.ndarray, groups: np.ndarray | None = None, inflation: float = 1.0) -> Interval:
+    """Student's interval, as for paired differences."""
+    mean, variance, size = _mean_and_variance(values, groups)
+    half = float(stdtrit(size - 1, 0.975) * np.sqrt(inflation * variance))
+    return mean, mean - half, mean + half
+
+
+def p_positive(values: np.ndarray, groups: np.ndarray | None = None, inflation: float = 1.0) -> float:
+    """The one-sided p-value of the mean being above 0. It is 1 where there is no telling."""
+    mean, variance, size = _mean_and_variance(values, groups)
+    return float(stdtr(size - 1, -mean / np.sqrt(inflation * variance + 1e-20))) if size > 1 else 1.0

@@ -1,0 +1,142 @@
+"""The automatic cut of one concept's vectors into sub-concepts.
+
+Ward's tree splits anything, and a long Gaussian cloud splits the same way in every resample. So a split must
+pass two tests:
+
+1. It explains more variance than it would in one Gaussian of the same covariance. With X = U·S·Vᵀ centred,
+   U is uniformly distributed for every Gaussian, so redrawing U gives the exact null distribution.
+2. Its clusters come back when the tree is grown again on resampled vectors.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.cluster.hierarchy import linkage
+from scipy.spatial.distance import cdist, pdist
+from scipy.special import stdtr
+
+from conceptlens.analysis.grouping import by_size
+from conceptlens.analysis.hierarchy import Tree
+
+SMALLEST, SMALLEST_SHARE = 5, 0.03  # of a sub-concept
+MOST = 400  # vectors that are searched; the others join the nearest centroid
+COMPONENTS = 10
+DEPTH = 4  # the test looks at the best 1, 2, … of this many splits together
+DRAWS, ALPHA = 40, 0.02
+RESAMPLES, STABLE = 12, 0.65
+
+
+@dataclass(frozen=True)
+class Split:
+    labels: np.ndarray  # n, from 0 for the largest sub-concept; all 0 if the concept does not split
+    stability: np.ndarray  # for each sub-concept, its mean best Jaccard index in the resampled trees
+    p_value: float  # against one Gaussian
+
+    @property
+    def count(self) -> int:
+        return len(self.stability)
+
+
+def sub_concepts(vectors: np.ndarray, seed: int = 0, groups: np.ndarray | None = None) -> Split:
+    """Distances are Euclidean. Only one vector of each group (an image) counts as evidence for a split."""
+    rng = np.random.default_rng(seed)
+    searched = rng.permutation(len(vectors))
+    if groups is not None:
+        searched = rng.permutation(searched[np.unique(groups[searched], return_index=True)[1]])
+    points = vectors[np.sort(searched[:MOST])].astype(np.float64)
+    smallest = max(SMALLEST, round(SMALLEST_SHARE * len(points)))
+    parts, p_value = _divide(points, np.arange(len(points)), smallest, rng)
+    while len(parts) > 1:
+        stability = _stability(points, parts, rng)
+        means = np.array([points[part].mean(0) for part in parts])
+        labels = _settle(vectors, means)
+        sizes = np.bincount(labels, minlength=len(parts))
+        quality = np.where(sizes < SMALLEST, 0, stability)
+        if quality.min() >= STABLE:
+            ordered = by_size(labels)
+            return Split(ordered, stability[labels[np.unique(ordered, return_index=True)[1]]], p_value)
+        parts = _merge(parts, means, int(quality.argmin()))
+    return Split(np.zeros(len(vectors), int), np.ones(1), p_value)
+
+
+def _components(points: np.ndarray) -> np.ndarray:
+    """The leading columns of U·S."""
+    centred = points - points.mean(0)
+    wide = centred.shape[1] >= len(centred)
+    variances, axes = np.linalg.eigh(centred @ centred.T if wide else centred.T @ centred)
+    kept = np.flatnonzero(variances > 1e-12 * np.sum(points**2))[-COMPONENTS:]
+    return axes[:, kept] * np.sqrt(variances[kept]) if wide else centred @ axes[:, kept]
+
+
+def _ward(scores: np.ndarray) -> np.ndarray:
+    return linkage(pdist(scores), "ward")
+
+
+def _large_splits(merges: np.ndarray, smallest: int) -> np.ndarray:
+    """The merges that have enough leaves on both sides, highest first."""
+    sizes = np.append(np.ones(len(merges) + 1), merges[:, 3])
+    return np.flatnonzero(sizes[merges[:, :2].astype(int)].min(1) >= smallest)[::-1]
+
+
+def _explained(merges: np.ndarray, smallest: int) -> np.ndarray:
+    """−log of the share of the variance that the best 1, 2, … large splits leave."""
+    gains = np.zeros(DEPTH)
+    best = merges[_large_splits(merges, smallest)[:DEPTH], 2] ** 2
+    gains[: len(best)] = best
+    return -np.log(np.maximum(1 - np.cumsum(gains) / np.sum(merges[:, 2] ** 2), 1e-9))
+
+
+def _p_value(scores: np.ndarray, merges: np.ndarray, smallest: int, rng: np.random.Generator) -> float:
+    observed, scales = _explained(merges, smallest), np.linalg.norm(scores, axis=0)
+    draws = rng.standard_normal((DRAWS, *scores.shape))
+    null = []
+    for draw in draws:
+        null.append(_explained(_ward(np.linalg.qr(draw - draw.mean(0))[0] * scales), smallest))
+        if len(null) == DRAWS // 4 and np.all(np.sum(null >= observed, axis=0) >= 2):
+            return 1.0
+    z = (observed - np.mean(null, axis=0)) / (np.std(null, axis=0, ddof=1) + 1e-9)
+    return min(1.0, DEPTH * float(stdtr(DRAWS - 1, -z.max())))
+
+
+def _divide(
+    points: np.ndarray, rows: np.ndarray, smallest: int, rng: np.random.Generator
+) -> tuple[list[np.ndarray], float]:
+    """Splits `rows` for as long as a part is not one Gaussian. Small stray branches belong to no part."""
+    if len(rows) < 2 * smallest or not (scores := _components(points[rows])).size:
+        return [rows], 1.0
+    merges = _ward(scores)
+    splits = _large_splits(merges, smallest)
+    p_value = _p_value(scores, merges, smallest, rng) if len(splits) else 1.0
+    if p_value > ALPHA:
+        return [rows], p_value
+    tree = Tree(merges)
+    sides = [rows[tree.leaves(child)] for child in tree.children[splits[0]]]
+    return [part for side in sides for part in _divide(points, side, smallest, rng)[0]], p_value
+
+
+def _stability(points: np.ndarray, parts: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+    scores = _components(points)
+    inside = np.array([np.isin(np.arange(len(points)), part) for part in parts])
+    jaccard = np.zeros(len(parts))
+    for _ in range(RESAMPLES):
+        drawn = rng.permutation(len(points))[: round(0.8 * len(points))]
+        tree = Tree(_ward(scores[drawn]))
+        running = np.pad(inside[:, drawn[tree.order]].cumsum(1), ((0, 0), (1, 0)))
+        shared = running[:, tree.starts + tree.sizes] - running[:, tree.starts]
+        jaccard += (shared / (running[:, -1:] + tree.sizes - shared))[:, :-1].max(1)
+    return jaccard / RESAMPLES
+
+
+def _settle(vectors: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """Each vector's nearest centroid."""
+    centre = means.mean(0)
+    return ((vectors - centre) @ (means - centre).T - np.sum((means - centre) ** 2, axis=1) / 2).argmax(1)
+
+
+def _merge(parts: list[np.ndarray], means: np.ndarray, weakest: int) -> list[np.ndarray]:
+    """Joins a part to the nearest other one."""
+    gaps = cdist(means[[weakest]], means)[0]
+    gaps[weakest] = np.inf
+    joined = (weakest, int(gaps.argmin()))
+    rest = [part for number, part in enumerate(parts) if number not in joined]
+    return [*rest, np.concatenate([parts[number] for number in joined])]
