@@ -8,15 +8,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from conceptlens.data import masks, shapes
-from conceptlens.data.dataset import LabelledImage, Region, Rle, Tally, Unusable
+from conceptlens.data.dataset import Box, LabelledImage, Region, Rle, Tally, Unusable
 from conceptlens.data.folders import is_file
-from conceptlens.data.images import Size, check_size, describe, file_digest, image_sizes
+from conceptlens.data.images import Size, check_size, file_digest, image_sizes
 
 T = TypeVar("T")
 
 VOID = "__ignore__"  # LabelMe's name for pixels that count for nothing
 BACKGROUND = "_background_"
-FROM_BOX = "box serves as the mask"
 
 
 class Canvas:
@@ -29,12 +28,9 @@ class Canvas:
         if recorded:
             check_size(recorded)
         displayed, stored = image_sizes(path)
-        if recorded not in (None, displayed, stored):
-            raise Unusable(
-                "labels and image differ in size",
-                f"the labels are for one {describe(recorded or stored)}, the image is {describe(displayed)}",
-            )
         self.size = recorded or displayed
+        if self.size != stored:
+            masks.check_fit(self.size, displayed)
         self.upright = self.size == displayed
         self._regions: list[Region] = []
         self._void: list[Rle] = []
@@ -45,22 +41,23 @@ class Canvas:
         try:
             yield
         except Unusable as fault:
-            fault.count(self.tally, f"{self.name} #{id}")
+            self.skip(id, fault.reason, fault.detail)
 
-    def add(
-        self, concept: str, id: int | str, mask: Rle, crowd: bool = False, from_box: bool = False
-    ) -> None:
-        if concept == VOID:
-            self._void.append(mask)
-        elif concept == BACKGROUND:
+    def add(self, region: Region) -> None:
+        if region.concept == VOID:
+            self._void.append(region.mask)
+        elif region.concept == BACKGROUND:
             return
-        elif masks.area(mask):
-            self._regions.append(Region(concept, id, mask, crowd, from_box))
+        elif masks.area(region.mask):
+            self._regions.append(region)
         else:
-            Unusable("annotation covers no pixel of its image").count(self.tally, f"{self.name} #{id}")
+            self.skip(region.id, "annotation covers no pixel of its image")
 
-    def add_box(self, concept: str, id: int | str, box: Iterable[Any], crowd: bool = False) -> None:
-        self.add(concept, id, masks.from_box(tuple(box), self.size), crowd, from_box=True)
+    def add_box(self, concept: str, id: int | str, box: Box, crowd: bool = False) -> None:
+        self.add(Region(concept, id, masks.from_box(box, self.size), crowd, from_box=True, box=box))
+
+    def skip(self, id: object, reason: str, detail: str = "") -> None:
+        Unusable(reason, detail).count(self.tally, f"{self.name} #{id}")
 
     def polygons(self, id: object, outlines: Iterable[Any]) -> Rle | None:
         """The mask of an annotation's polygons, or None if none of them has three points."""
@@ -69,7 +66,7 @@ class Canvas:
             if len(outline) >= 3:
                 parts.append(outline)
             else:
-                Unusable("polygon with fewer than three points").count(self.tally, f"{self.name} #{id}")
+                self.skip(id, "polygon with fewer than three points")
         return shapes.from_polygons(parts, self.size) if parts else None
 
     def finish(self) -> LabelledImage:
@@ -92,14 +89,17 @@ def scanner(
     """A `Dataset.scan` that draws each named item in turn. `notes` is what was counted on opening."""
 
     def scan(tally: Tally) -> Iterator[LabelledImage]:
-        for reason, names in (notes or Tally()).items.items():
-            tally.items.setdefault(reason, []).extend(names)
+        tally.extend(notes or Tally())
+        seen = set()
         for name, item in items:
             try:
                 image = draw(name, item, tally).finish()
+                if image.name in seen:
+                    raise Unusable("second set of labels for one image", image.name)
             except Unusable as fault:
-                fault.count(tally, name.encode(errors="backslashreplace").decode())
+                fault.count(tally, name)
             else:
+                seen.add(image.name)
                 yield image
 
     return scan

@@ -1,16 +1,17 @@
 """COCO instances: polygons, run lengths and boxes in one JSON file (cocodataset.org/#format-data)."""
 
 from array import array
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from conceptlens.data import shapes
-from conceptlens.data.canvas import BACKGROUND, VOID, Canvas, scanner
-from conceptlens.data.dataset import Dataset, Request, Tally, Unusable
-from conceptlens.data.locate import Locator, portable
+from conceptlens.data.canvas import Canvas, scanner
+from conceptlens.data.dataset import Box, Dataset, Region, Request, Tally, Unusable
+from conceptlens.data.folders import portable
+from conceptlens.data.locate import Locator
 from conceptlens.data.text import (
     MAX_COLLECTION_BYTES,
     clean_name,
@@ -25,8 +26,12 @@ from conceptlens.errors import ConceptLensError
 Record = dict[str, Any]
 
 
+class NoLabels(ConceptLensError):
+    """A label file with nothing in it."""
+
+
 def _pack(record: Record) -> Record:
-    """Keeps polygons as arrays, in a quarter of the memory. Odd ones stay as they are until they are drawn."""
+    """Keeps polygons as arrays, in a quarter of the memory. Odd ones stay as they are until drawn."""
     polygons = record.get("segmentation")
     if type(polygons) is list:
         with suppress(TypeError, OverflowError):
@@ -36,10 +41,6 @@ def _pack(record: Record) -> Record:
 
 def load(file: Path) -> Any:
     return read_json(file, MAX_COLLECTION_BYTES, _pack)
-
-
-def recognises(document: Any) -> bool:
-    return isinstance(document, dict) and {"images", "annotations", "categories"} <= document.keys()
 
 
 @dataclass(slots=True)
@@ -74,7 +75,7 @@ class Index:
                 "A COCO label file holds 'images', 'annotations' and 'categories'."
             )
         if not records:
-            raise ConceptLensError(f"{self.file} lists no {key}. Give a file with labels in it.")
+            raise NoLabels(f"{self.file} lists no {key}. Give a file with labels in it.")
         return records
 
     def _read_categories(self, records: list[Record]) -> None:
@@ -118,16 +119,15 @@ class Index:
         recorded = recorded_size(entry.record.get("height"), entry.record.get("width"))
         return Canvas(name, self.locate(name), tally, recorded or size, entry.id)
 
-    def concept(self, annotation: Record) -> str:
-        id = identifier(annotation.get("category_id"))
+    def concept(self, category_id: Any) -> str:
+        id = identifier(category_id)
         if id not in self.categories:
             raise Unusable("annotation of a category that is not listed", f"category_id {shown(id)}")
         return self.categories[id]
 
-    def dataset(self, format: str, draw: Any) -> Dataset:
-        categories = {id: name for id, name in self.categories.items() if name not in (VOID, BACKGROUND)}
+    def dataset(self, format: str, draw: Callable[[str, Entry, Tally], Canvas]) -> Dataset:
         scan = scanner(self.entries, draw, self.notes)
-        return Dataset(format, scan, len(self.entries), self.file, categories, self.supercategories)
+        return Dataset(format, scan, len(self.entries), self.file, self.categories, self.supercategories)
 
 
 def _file_name(record: Record) -> str:
@@ -143,23 +143,43 @@ def is_crowd(annotation: Record) -> bool:
     return annotation.get("iscrowd") in (1, "1", "true", "True")
 
 
+def stated_box(annotation: Record) -> Box | None:
+    box = annotation.get("bbox")
+    if not isinstance(box, list | tuple) or len(box) != 4:
+        return None
+    try:
+        x, y, width, height = map(number, box)
+    except Unusable:
+        return None
+    return x, y, x + width, y + height
+
+
 def _draw_annotation(canvas: Canvas, concept: str, id: int | str, annotation: Record) -> None:
-    segmentation, crowd = annotation.get("segmentation"), is_crowd(annotation)
+    segmentation, crowd, box = annotation.get("segmentation"), is_crowd(annotation), stated_box(annotation)
     if isinstance(segmentation, list) and len(segmentation) == 1 and isinstance(segmentation[0], dict):
         segmentation = segmentation[0]
     if isinstance(segmentation, dict) and segmentation:
-        canvas.add(concept, id, shapes.from_rle(segmentation, canvas.size), crowd)
+        canvas.add(Region(concept, id, shapes.from_rle(segmentation, canvas.size), crowd, box=box))
     elif segmentation and not isinstance(segmentation, list):
         raise Unusable("segmentation is neither polygons nor run lengths", shown(segmentation))
     elif segmentation and any(segmentation):
         flat = isinstance(segmentation[0], int | float | str)
         if mask := canvas.polygons(id, [segmentation] if flat else segmentation):
-            canvas.add(concept, id, mask, crowd)
-    elif isinstance(box := annotation.get("bbox"), list) and len(box) == 4:
-        x, y, width, height = map(number, box)
-        canvas.add_box(concept, id, (x, y, x + width, y + height), crowd)
+            canvas.add(Region(concept, id, mask, crowd, box=box))
+    elif box:
+        canvas.add_box(concept, id, box, crowd)
     else:
-        raise Unusable("annotation has neither a segmentation nor a box of four numbers")
+        detail = f"bbox {shown(annotation.get('bbox'))}"
+        raise Unusable("annotation has neither a segmentation nor a box of four numbers", detail)
+
+
+def draw_annotations(canvas: Canvas, annotations: Iterable[Record], name: Callable[[Any], str]) -> None:
+    """`name` gives the concept of a category id."""
+    for place, annotation in enumerate(annotations):
+        given = annotation.get("id", place)
+        with canvas.annotation(given):
+            id = place if given is None else identifier(given)
+            _draw_annotation(canvas, name(annotation.get("category_id")), id, annotation)
 
 
 def read(file: Path, document: Any, request: Request) -> Dataset:
@@ -167,11 +187,7 @@ def read(file: Path, document: Any, request: Request) -> Dataset:
 
     def draw(name: str, entry: Entry, tally: Tally) -> Canvas:
         canvas = index.canvas(name, entry, tally)
-        for place, annotation in enumerate(entry.annotations):
-            given = annotation.get("id")
-            with canvas.annotation(shown(given)):
-                id = place if given is None else identifier(given)
-                _draw_annotation(canvas, index.concept(annotation), id, annotation)
+        draw_annotations(canvas, entry.annotations, index.concept)
         return canvas
 
     return index.dataset("coco", draw)

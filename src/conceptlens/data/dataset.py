@@ -7,6 +7,8 @@ from typing import TypedDict
 
 from conceptlens.errors import ConceptLensError
 
+Box = tuple[float, float, float, float]  # x0, y0, x1, y1 in pixels
+
 
 class Rle(TypedDict):
     """A mask in COCO's compressed run-length form, as pycocotools takes it."""
@@ -24,6 +26,7 @@ class Region:
     mask: Rle
     crowd: bool = False
     from_box: bool = False
+    box: Box | None = None  # as the label file states it, if it does
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +50,11 @@ class Tally:
     items: dict[str, list[str]] = field(default_factory=dict)
 
     def add(self, reason: str, name: str) -> None:
-        self.items.setdefault(reason, []).append(name)
+        self.items.setdefault(reason, []).append(name.encode(errors="backslashreplace").decode())
+
+    def extend(self, other: "Tally") -> None:
+        for reason, names in other.items.items():
+            self.items.setdefault(reason, []).extend(names)
 
     def lines(self, shown: int = 3) -> list[str]:
         return [
@@ -76,6 +83,7 @@ class Request:
     split: str | None = None
     boxes: bool = False
     class_names: Path | Sequence[str] | Mapping[int, str] | None = None
+    spool: Path | None = None
 
 
 class Unusable(ConceptLensError):

@@ -2,8 +2,10 @@
 
 import os
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
+
+from conceptlens.data.dataset import Unusable
 
 # What archivers, network drives and operating systems leave beside users' files.
 _CLUTTER = {"__MACOSX", "@eaDir", "__pycache__", "$RECYCLE.BIN", "lost+found"}
@@ -31,8 +33,12 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
     return sorted(visible, key=lambda entry: entry.name)
 
 
+def _is_dir(entry: os.DirEntry[str]) -> bool:
+    return is_folder(Path(entry)) if entry.is_symlink() else entry.is_dir()  # is_dir raises on a link loop
+
+
 def subfolders(folder: Path) -> list[Path]:
-    return [folder / entry.name for entry in _entries(folder) if entry.is_dir()]
+    return [folder / entry.name for entry in _entries(folder) if _is_dir(entry)]
 
 
 def subfolder(folder: Path, names: Collection[str]) -> Path | None:
@@ -48,18 +54,50 @@ def walk(folder: Path, suffixes: Collection[str], depth: int = 32) -> Iterator[P
         below = []
         for parent in level:
             for entry in _entries(parent):
-                path = parent / entry.name
-                if not entry.is_dir():
-                    if path.suffix.lower() in suffixes:
-                        yield path
-                elif (real := path.resolve()) not in seen:
+                if not _is_dir(entry):
+                    if f".{entry.name.rpartition('.')[2].lower()}" in suffixes and "." in entry.name:
+                        yield parent / entry.name
+                elif (real := Path(entry).resolve()) not in seen:
                     seen.add(real)
-                    below.append(path)
+                    below.append(parent / entry.name)
         level = below
 
 
 def relative_name(path: Path, folder: Path) -> str:
     return Path(os.path.relpath(path, folder)).as_posix()
+
+
+def portable(name: str) -> str:
+    """A file name from any system, with forward slashes."""
+    return name.strip().replace("\\", "/").removeprefix("./")
+
+
+def endings(name: str) -> list[str]:
+    """`a/b/c` → `b/c`, `c`."""
+    parts = name.rsplit("/", 8)
+    return ["/".join(parts[start:]) for start in range(1, len(parts))]
+
+
+class Stems:
+    """Files by their name without its suffix, which is how most formats pair labels with images."""
+
+    def __init__(self, files: Iterable[tuple[str, Path]]) -> None:
+        self.files: dict[str, list[Path]] = {}
+        for stem, path in files:
+            self.files.setdefault(unicodedata.normalize("NFC", stem), []).append(path)
+
+    @classmethod
+    def under(cls, folder: Path | None, suffixes: Collection[str], depth: int = 32) -> "Stems":
+        if folder is None:
+            return cls([])
+        paths = walk(folder, suffixes, depth)
+        return cls((relative_name(path, folder).removesuffix(path.suffix), path) for path in paths)
+
+    def get(self, stem: str) -> Path | None:
+        paths = self.files.get(unicodedata.normalize("NFC", stem), [])
+        if len(paths) > 1:
+            raise Unusable("two files could be meant", f"{paths[0]} and {paths[1]}")
+        return paths[0] if paths else None
 
 
 class Finder:

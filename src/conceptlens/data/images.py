@@ -3,8 +3,9 @@
 import hashlib
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from PIL import ExifTags, Image
@@ -13,6 +14,7 @@ from conceptlens.data.dataset import Unusable
 from conceptlens.data.folders import is_file, is_folder, subfolders, walk
 from conceptlens.data.text import clean_name
 from conceptlens.errors import ConceptLensError
+from conceptlens.files import atomic, cache_dir, digest
 
 Size = tuple[int, int]
 
@@ -49,8 +51,24 @@ def check_size(size: Size, kind: str = "image") -> None:
 
 
 @contextmanager
-def opened(path: Path, kind: str = "image") -> Iterator[Image.Image]:
-    """The file with its header read. Whatever goes wrong in decoding it is raised as `Unusable`."""
+def decoded(source: Path | BinaryIO, kind: str, name: str) -> Iterator[Image.Image]:
+    """The picture with its header read. Whatever goes wrong in decoding it is raised as `Unusable`."""
+    try:
+        with Image.open(source, formats=_DECODERS) as image:
+            if image.height * image.width > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            yield image
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        raise Unusable(f"{kind} {_TOO_LARGE}", name) from None
+    except ConceptLensError:
+        raise
+    except PermissionError:
+        raise Unusable(f"no permission to read the {kind}", name) from None
+    except _DECODING_ERRORS as error:
+        raise Unusable(f"{kind} damaged, cut short or in an unknown format", name) from error
+
+
+def opened(path: Path, kind: str = "image") -> AbstractContextManager[Image.Image]:
     if not is_file(path):
         raise Unusable(f"{kind} not found", str(path))
     length = path.stat().st_size
@@ -58,19 +76,7 @@ def opened(path: Path, kind: str = "image") -> Iterator[Image.Image]:
         raise Unusable(f"{kind} file beyond the limit of {MAX_IMAGE_BYTES >> 30} GiB", str(path))
     if length == 0:
         raise Unusable(f"{kind} file is empty", str(path))
-    try:
-        with Image.open(path, formats=_DECODERS) as image:
-            if image.height * image.width > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            yield image
-    except Image.DecompressionBombError:
-        raise Unusable(f"{kind} {_TOO_LARGE}", str(path)) from None
-    except ConceptLensError:
-        raise
-    except PermissionError:
-        raise Unusable(f"no permission to read the {kind}", str(path)) from None
-    except _DECODING_ERRORS as error:
-        raise Unusable(f"{kind} damaged, cut short or in an unknown format", str(path)) from error
+    return decoded(path, kind, str(path))
 
 
 def _orientation(image: Image.Image) -> int:
@@ -123,7 +129,7 @@ def read_image(path: Path | str, upright: bool = True, at_least: Size | None = N
 
 
 def _reduce(image: Image.Image, height: int, width: int) -> None:
-    """Only by a factor that divides both sides: a partial last pixel would shift the image against its mask."""
+    """Only by a factor that divides both sides, or the image would shift against its mask."""
     for factor in (8, 4, 2):
         divides = image.height % factor == image.width % factor == 0
         if divides and image.height >= height * factor and image.width >= width * factor:
@@ -137,6 +143,17 @@ def file_digest(path: Path | str) -> str:
         raise Unusable("image not found", str(path))
     with Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def spool_file(content: bytes, suffix: str, spool: Path | None) -> Path:
+    """Gives an image that has no file one, named by its content, in `spool` or else in the cache."""
+    folder = spool or cache_dir("images")
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"{digest(content)}{suffix}"
+    if not is_file(path):
+        with atomic(path) as temporary:
+            temporary.write_bytes(content)
+    return path
 
 
 def list_images(folder: Path | str) -> list[Path]:

@@ -4,21 +4,15 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
-from conceptlens.data.folders import Finder, is_folder, subfolders
+from conceptlens.data.folders import Finder, endings, is_folder, subfolders
 from conceptlens.errors import ConceptLensError
 
 IMAGE_FOLDERS = ("images", "JPEGImages", "imgs", "img", "image", "input_images", "leftImg8bit", "data")
 _PROBES = 100
-_LEVELS = 8
 
 
 class NoImages(ConceptLensError):
     """None of the listed images was found."""
-
-
-def portable(name: str) -> str:
-    """A file name from any system, with forward slashes."""
-    return name.strip().replace("\\", "/").removeprefix("./")
 
 
 def usual_folders(file: Path) -> list[Path]:
@@ -36,7 +30,7 @@ class Locator:
     """Chooses folders by a sample of the names, and then finds each name in them.
 
     A second folder is used only if it shares no name with the first, so that a missing `val/1.jpg` is never
-    replaced by `train/1.jpg`. For the same reason a name loses its leading folders only while it stays unique.
+    replaced by `train/1.jpg`. Likewise, a name loses its leading folders only while it stays unique.
     """
 
     def __init__(
@@ -89,12 +83,6 @@ class Locator:
         if path := self._find(folder, name):
             return path
         if self._endings is None:
-            self._endings = Counter(ending for each in self._names for ending in {each, *_endings(each)})
-        found = (self._find(folder, ending) for ending in _endings(name) if self._endings[ending] == 1)
+            self._endings = Counter(ending for each in self._names for ending in {each, *endings(each)})
+        found = (self._find(folder, ending) for ending in endings(name) if self._endings[ending] == 1)
         return next(filter(None, found), None)
-
-
-def _endings(name: str) -> list[str]:
-    """`a/b/c` → `b/c`, `c`."""
-    parts = name.rsplit("/", _LEVELS)
-    return ["/".join(parts[start:]) for start in range(1, len(parts))]

@@ -5,7 +5,7 @@ pycocotools checks nothing, so what comes from a label file goes through `shapes
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from pycocotools import mask as _coco
@@ -50,16 +50,33 @@ def run_lengths(counts: bytes | str) -> np.ndarray:
 
 
 def from_edges(edges: np.ndarray, size: Size) -> Rle:
-    """The mask whose value changes at `edges`: rising positions down the columns, before the last pixel's end."""
-    lengths = np.diff(edges, prepend=0, append=size[0] * size[1])
+    """The mask whose value flips at each of `edges`, which count pixels down the columns."""
+    total = size[0] * size[1]
+    edges, repeats = np.unique(edges, return_counts=True)
+    lengths = np.diff(edges[(repeats % 2 == 1) & (edges < total)], prepend=0, append=total)
     return coco.frPyObjects({"size": list(size), "counts": lengths.tolist()}, *size)
+
+
+def from_patch(patch: np.ndarray, x: int, y: int, size: Size) -> Rle:
+    """A small boolean array with its corner at (x, y), clipped to the image."""
+    patch = patch[max(-y, 0) : max(size[0] - y, 0), max(-x, 0) : max(size[1] - x, 0)]
+    columns, rows = np.nonzero(np.diff(patch.T, prepend=False, append=False))
+    return from_edges((columns + max(x, 0)) * size[0] + rows + max(y, 0), size)
 
 
 def union(rles: Iterable[Rle]) -> Rle:
     parts = list(rles)
     if len({tuple(part["size"]) for part in parts}) != 1:
         raise ValueError("A union takes one or more masks of one size.")
-    return parts[0] if len(parts) == 1 else cast(Rle, coco.merge(parts))
+    while len(parts) > 1:  # pycocotools joins one mask at a time, which is quadratic in many parts
+        parts = [coco.merge(parts[start : start + 16]) for start in range(0, len(parts), 16)]
+    return parts[0]
+
+
+def difference(rle: Rle, other: Rle) -> Rle:
+    """`rle` without `other`: where their union and `other` differ."""
+    edges = [run_lengths(each["counts"]).cumsum() for each in (union([rle, other]), other)]
+    return from_edges(np.concatenate(edges), (rle["size"][0], rle["size"][1]))
 
 
 def area(rle: Rle) -> int:
@@ -78,11 +95,10 @@ def from_box(box: Sequence[float], size: Size) -> Rle:
     return coco.frPyObjects(np.array([[x0, y0, max(x1 - x0, 0), max(y1 - y0, 0)]], float), *size)[0]
 
 
-def check_fit(mask: Size, image: Size) -> None:
-    if mask != image:
-        raise Unusable(
-            "mask and image differ in size", f"the mask is {describe(mask)}, the image {describe(image)}"
-        )
+def check_fit(labelled: Size, image: Size) -> None:
+    if labelled != image:
+        detail = f"the labels are {describe(labelled)}, the image is {describe(image)}"
+        raise Unusable("labels and image differ in size", detail)
 
 
 def read_mask(path: Path | str, size: Size) -> Rle:

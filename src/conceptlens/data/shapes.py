@@ -35,8 +35,8 @@ def _clip(polygon: np.ndarray, axis: int, bound: float, sign: int) -> np.ndarray
     return np.stack([polygon, crossing], axis=1)[np.stack([beyond <= 0, crosses], axis=1)]
 
 
-def _near(polygon: np.ndarray, size: Size) -> np.ndarray:
-    """Cuts off what lies far outside the image: pycocotools would walk along it pixel by pixel."""
+def near(polygon: np.ndarray, size: Size) -> np.ndarray:
+    """Cuts off what lies far outside the image, which would be drawn pixel by pixel."""
     reach = max(size)
     if polygon.min() < -reach or polygon.max() > 2 * reach:
         for axis in (0, 1):
@@ -44,17 +44,19 @@ def _near(polygon: np.ndarray, size: Size) -> np.ndarray:
     return polygon
 
 
+def check_outline(polygons: Iterable[np.ndarray]) -> None:
+    edges = (np.diff(polygon, axis=0, append=polygon[:1]) for polygon in polygons)
+    if sum(np.abs(each).max(axis=1).sum() for each in edges) > MAX_OUTLINE:
+        raise Unusable(f"outline beyond the limit of {MAX_OUTLINE:,} pixels")
+
+
 def from_polygons(polygons: Iterable[np.ndarray], size: Size) -> Rle:
     """The union of polygons of three or more `points`, clipped to the image, as COCO draws them."""
-    parts = [part for polygon in polygons if len(part := _near(polygon, size)) >= 3]
+    parts = [part for polygon in polygons if len(part := near(polygon, size)) >= 3]
     if not parts:
         return masks.from_box((0, 0, 0, 0), size)
-    if sum(np.abs(part[1:] - part[:-1]).max(axis=1).sum() for part in parts) > MAX_OUTLINE:
-        raise Unusable(f"outline beyond the limit of {MAX_OUTLINE:,} pixels")
-    drawn = masks.coco.frPyObjects([part.ravel() for part in parts], *size)
-    while len(drawn) > 16:  # pycocotools joins one mask at a time, which is quadratic in many parts
-        drawn = [masks.union(drawn[start : start + 16]) for start in range(0, len(drawn), 16)]
-    return masks.union(drawn)
+    check_outline(parts)
+    return masks.union(masks.coco.frPyObjects([part.ravel() for part in parts], *size))
 
 
 def rle_size(rle: dict[str, Any]) -> Size:
@@ -77,5 +79,4 @@ def from_rle(rle: dict[str, Any], size: Size) -> Rle:
         raise Unusable("damaged run-length mask")
     if lengths.sum() != total:
         raise Unusable("damaged run-length mask", f"it covers {lengths.sum():.0f} of {total} pixels")
-    edges, repeats = np.unique(lengths.astype(np.int64).cumsum(), return_counts=True)
-    return masks.from_edges(edges[(repeats % 2 == 1) & (edges < total)], size)
+    return masks.from_edges(lengths.astype(np.int64).cumsum(), size)

@@ -10,11 +10,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from conceptlens.data.dataset import Unusable
 from conceptlens.data.folders import is_file
 
 MAX_COLLECTION_BYTES = 4 * 2**30  # a file that labels a whole data set
-MAX_LABEL_BYTES = 256 * 2**20  # any other label file
+MAX_LABEL_BYTES = 256 * 2**20  # one image's labels, or a list of images
+MAX_LIST_BYTES = 2 * 2**20  # a list of classes
 
 
 def read_bytes(path: Path, limit: int = MAX_LABEL_BYTES) -> bytes:
@@ -66,6 +69,14 @@ def read_json(
         raise Unusable("label file is not valid JSON", f"{path}: {error}") from None
 
 
+def read_yaml(path: Path) -> Any:
+    """Every value stays text, so that classes named `no` or `010` keep their names."""
+    try:
+        return yaml.load(read_text(path, MAX_LIST_BYTES), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise Unusable("label file is not valid YAML", f"{path}: {' '.join(str(error).split())}") from None
+
+
 def shown(value: Any) -> str:
     """A value from a label file, short enough for a message."""
     return reprlib.repr(value)
@@ -86,6 +97,13 @@ def number(value: Any) -> float:
     if not math.isfinite(result):
         raise Unusable("not a number", f"{shown(value)}; write numbers like 1234.5")
     return result
+
+
+def whole(value: Any) -> int:
+    result = number(value)
+    if not result.is_integer():
+        raise Unusable("not a whole number", shown(value))
+    return int(result)
 
 
 def identifier(value: Any) -> int | str:

@@ -1,0 +1,79 @@
+"""Cityscapes: `gtFine/SPLIT/CITY/*_instanceIds.png` beside `leftImg8bit/SPLIT/CITY/*_leftImg8bit.png`.
+
+A pixel of an object holds 1000 × its class + a count; any other holds its class. The benchmark's 19 classes
+are the concepts, and the classes that it leaves out of its evaluation are void.
+"""
+
+import re
+from pathlib import Path
+
+from conceptlens.data import id_maps, splits
+from conceptlens.data.canvas import VOID, Canvas, scanner
+from conceptlens.data.dataset import Dataset, Region, Request, Tally, Unusable
+from conceptlens.data.folders import Stems, subfolders, walk
+from conceptlens.data.images import SUFFIXES
+from conceptlens.errors import ConceptLensError
+
+_GROUPS = {
+    "flat": {7: "road", 8: "sidewalk"},
+    "construction": {11: "building", 12: "wall", 13: "fence"},
+    "object": {17: "pole", 19: "traffic light", 20: "traffic sign"},
+    "nature": {21: "vegetation", 22: "terrain"},
+    "sky": {23: "sky"},
+    "human": {24: "person", 25: "rider"},
+    "vehicle": {26: "car", 27: "truck", 28: "bus", 31: "train", 32: "motorcycle", 33: "bicycle"},
+}
+_CLASSES: dict[int | str, str] = {id: name for group in _GROUPS.values() for id, name in group.items()}
+_FIRST_OBJECT, _LAST = 24, 33
+_KINDS = ("gtFine_instanceIds", "gtFine_labelIds", "gtCoarse_instanceIds", "gtCoarse_labelIds")  # best first
+_LABEL = re.compile(rf"(.+)_({'|'.join(_KINDS)})")
+_IMAGES = "leftImg8bit"
+
+
+def recognises(folder: Path) -> bool:
+    nearby = [folder, *folder.parents[:2], *subfolders(folder)]
+    return any(each.name.startswith(("gtFine", "gtCoarse")) for each in nearby)
+
+
+def _labels(folder: Path) -> dict[str, Path]:
+    """`SPLIT/CITY/FRAME` → its best label file."""
+    found = [(match, path) for path in walk(folder, {".png"}) if (match := _LABEL.fullmatch(path.stem))]
+    found.sort(key=lambda pair: -_KINDS.index(pair[0][2]))
+    below = (re.split(r".*/gt(?:Fine|Coarse)[^/]*", path.parent.as_posix()) for _, path in found)
+    return {
+        f"{place[-1] if len(place) > 1 else ''}/{match[1]}".lstrip("/"): path
+        for (match, path), place in zip(found, below, strict=True)
+    }
+
+
+def _image_folders(folder: Path) -> list[Path]:
+    for home in (folder, *folder.parents[:4]):
+        if found := [each for each in subfolders(home) if each.name.startswith(_IMAGES)]:
+            return [each for each in found if each.name == _IMAGES] or found
+    raise ConceptLensError(f"No {_IMAGES} folder is near {folder}. Give the images' folder with --images.")
+
+
+def read(folder: Path, request: Request) -> Dataset:
+    labels = splits.in_folders(_labels(folder), request.split)
+    if not labels:
+        raise ConceptLensError(f"{folder} holds no Cityscapes labels, such as *_{_KINDS[0]}.png.")
+    homes = [request.images] if request.images else _image_folders(folder)
+    files = (path for home in homes for path in walk(home, SUFFIXES))
+    images = Stems((path.stem.removesuffix(f"_{_IMAGES}"), path) for path in files)
+
+    def draw(name: str, label: Path, tally: Tally) -> Canvas:
+        place, slash, frame = name.rpartition("/")
+        if not (path := images.get(frame)):
+            raise Unusable("image not found")
+        ids = id_maps.read_ids(label, {})
+        canvas = Canvas(f"{place}{slash}{path.name}", path, tally, id_maps.size_of(ids), frame)
+        for id, mask in id_maps.separate(ids):
+            kind = id // 1000 if id >= 1000 else id
+            if kind > _LAST:
+                canvas.skip(id, "id that is no Cityscapes class")
+            else:
+                canvas.add(Region(_CLASSES.get(kind, VOID), id, mask, crowd=_FIRST_OBJECT <= id < 1000))
+        return canvas
+
+    groups = {name: group for group, members in _GROUPS.items() for name in members.values()}
+    return Dataset("cityscapes", scanner(labels, draw), len(labels), folder, dict(_CLASSES), groups)

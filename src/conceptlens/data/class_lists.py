@@ -1,0 +1,161 @@
+"""Class lists: the names, and sometimes the colours, of the ids in masks and YOLO labels."""
+
+import csv
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from conceptlens.data.canvas import VOID
+from conceptlens.data.dataset import Request, Unusable
+from conceptlens.data.folders import walk
+from conceptlens.data.splits import split_of
+from conceptlens.data.text import MAX_LIST_BYTES, clean_name, read_json, read_text, read_yaml, shown, whole
+from conceptlens.errors import ConceptLensError
+
+UNNAMED = "no class list was found, so concepts are named by id (give one with --class-names)"
+
+_SUFFIXES = (".txt", ".names", ".labels", ".csv", ".json", ".yaml", ".yml")
+_STEMS = re.compile(
+    r"_?(classes|class_?(names?|list|dict|map|ids?|id_to_name)|labels|label_?(map|names)|id2label|categories"
+    r"|names|obj|darknet)"
+)
+_NUMBERED = re.compile(r"(\d{1,9})(?:\s*[:,;=]|\s)\s*(\S.*)")  # 1 cat
+_COLOURED = re.compile(r"([^:]+):(\d+),(\d+),(\d+)(?::.*)?")  # cat:128,0,0:: as CVAT writes it
+_ID_COLUMNS = ("id", "index", "idx", "pixel value", "value", "class id", "label id")
+_NAME_COLUMNS = ("name", "class name", "label name", "class", "label", "category")
+
+Colour = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class ClassList:
+    """Without names, it calls every id `class_ID`."""
+
+    names: dict[int, str] = field(default_factory=dict)
+    colours: dict[Colour, int] = field(default_factory=dict)
+    by_place: bool = False  # the ids are the places in the list, which a missing first entry shifts
+
+    def name(self, id: Any) -> str:
+        id = whole(id)
+        if not self.names and id >= 0:
+            return f"class_{id}"
+        if id not in self.names:
+            raise Unusable("id that the class list does not name", f"id {id}")
+        return self.names[id]
+
+
+def _numbered(pairs: Iterable[tuple[Any, Any]]) -> ClassList:
+    names: dict[int, str] = {}
+    for id, name in pairs:
+        if names.setdefault(whole(id), clean_name(name)) != clean_name(name):
+            raise Unusable("two classes have one id", f"{names[whole(id)]!r} and {shown(name)}")
+    return ClassList(names)
+
+
+def _from_records(records: Sequence[Mapping[Any, Any]]) -> ClassList:
+    """Rows with a name and an id, a colour or both."""
+    rows = [{str(k).strip().lower().replace("_", " "): v for k, v in row.items()} for row in records]
+    name, id = (next((c for c in columns if c in rows[0]), None) for columns in (_NAME_COLUMNS, _ID_COLUMNS))
+    if name is None:
+        raise Unusable("no column holds the names", "start with a header such as id,name or name,r,g,b")
+    ids = [whole(row.get(id)) if id else place for place, row in enumerate(rows)]
+    names = _numbered((each, row.get(name)) for each, row in zip(ids, rows, strict=True)).names
+    if not rows[0].keys() >= set("rgb"):
+        return ClassList(names, by_place=id is None)
+    colours = (tuple(whole(row.get(channel)) for channel in "rgb") for row in rows)
+    return ClassList(names, dict(zip(colours, ids, strict=True)))
+
+
+def from_value(value: Any) -> ClassList:
+    """From a list of names or of records, or a map between ids and names in either direction."""
+    if isinstance(value, Mapping):
+        for key in ("names", "id2label", "classes", "categories", "labels"):
+            if isinstance(value.get(key), list | dict):
+                return from_value(value[key])
+        if all(re.fullmatch(r"-?\d+(\.0*)?", str(key).strip()) for key in value):
+            return _numbered(value.items())
+        return _numbered((id, name) for name, id in value.items())
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        raise Unusable("expected a list of names or a map of ids to names", f"found {shown(value)}")
+    entries = list(value)
+    if entries and all(isinstance(entry, Mapping) for entry in entries):
+        return _from_records(entries)
+    start = -1 if entries[:1] == [VOID] else 0  # LabelMe's labels.txt
+    return ClassList(_numbered(enumerate(entries, start)).names, by_place=True)
+
+
+def _from_lines(lines: list[str]) -> ClassList:
+    content = [line for line in lines if not line.startswith("#")]
+    if content and all(coloured := [_COLOURED.fullmatch(line) for line in content]):
+        rows = [match.groups() for match in coloured if match]
+        return _from_records([dict(zip(("name", "r", "g", "b"), row, strict=True)) for row in rows])
+    numbered = [match.groups() for line in content if (match := _NUMBERED.fullmatch(line))]
+    # Names such as "5 euro" also start with a number, but not with 0 or 1 on the first line.
+    if content and len(numbered) == len(content) and int(numbered[0][0]) <= 1:
+        return _numbered(numbered)
+    return from_value(line for line in lines if not line.startswith("# "))
+
+
+def _from_table(lines: list[str]) -> ClassList:
+    separator = max(",;\t", key="".join(lines[:2]).count)
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    header, *body = [row for row in rows if any(cell.strip() for cell in row)] or [[""]]
+    if header[0].strip().isdecimal() and len(header) > 1:
+        return _numbered((row[0], row[1] if len(row) > 1 else None) for row in [header, *body])
+    if len(header) == 1 and header[0].lower() not in _NAME_COLUMNS:
+        return from_value(row[0] for row in [header, *body])
+    return from_value(dict(zip(header, row, strict=False)) for row in body)
+
+
+def read(file: Path) -> ClassList:
+    suffix = file.suffix.lower()
+    try:
+        if suffix in (".json", ".yaml", ".yml"):
+            classes = from_value(read_json(file, MAX_LIST_BYTES) if suffix == ".json" else read_yaml(file))
+        else:
+            lines = [line.strip() for line in read_text(file, MAX_LIST_BYTES).splitlines() if line.strip()]
+            classes = _from_table(lines) if suffix == ".csv" else _from_lines(lines)
+    except (Unusable, csv.Error) as fault:
+        raise ConceptLensError(f"{file} is not a class list. {fault}") from None
+    if not classes.names:
+        raise ConceptLensError(f"{file} names no class. Write one name a line.")
+    return classes
+
+
+def is_list(file: Path) -> bool:
+    if file.suffix.lower() in (".yaml", ".yml"):
+        try:
+            return re.search(r"^names\s*:", read_text(file, MAX_LIST_BYTES), re.MULTILINE) is not None
+        except Unusable:
+            return file.stem.lower() in ("data", "dataset")  # so that reading it names the fault
+    return file.suffix.lower() == ".names" or _STEMS.fullmatch(file.stem.lower()) is not None
+
+
+def given(request: Request) -> ClassList | None:
+    if request.class_names is None:
+        return None
+    return (
+        read(request.class_names)
+        if isinstance(request.class_names, Path)
+        else from_value(request.class_names)
+    )
+
+
+def find(folder: Path, request: Request) -> ClassList:
+    """The list that the user gives, or else the one nearest to the top of `folder`, or else an empty one."""
+    if classes := given(request):
+        return classes
+    files = [file for file in walk(folder, _SUFFIXES, depth=3) if is_list(file)]
+    if not files and split_of(folder.name):
+        files = [file for file in walk(folder.parent, _SUFFIXES, depth=1) if is_list(file)]
+    lists = {file: read(file) for file in files if len(file.parts) == len(files[0].parts)}
+    for file, classes in lists.items():
+        if _listed(classes) != _listed(lists[files[0]]):
+            raise ConceptLensError(f"{files[0]} and {file} differ. Choose one with --class-names.")
+    return max(lists.values(), key=lambda each: len(each.colours), default=ClassList())
+
+
+def _listed(classes: ClassList) -> dict[int, str]:
+    return {id: name for id, name in classes.names.items() if name != VOID}

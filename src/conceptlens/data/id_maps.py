@@ -1,0 +1,120 @@
+"""Pictures whose pixels are ids → one mask per id."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from conceptlens.data import masks
+from conceptlens.data.canvas import BACKGROUND, VOID, Canvas
+from conceptlens.data.class_lists import ClassList, Colour
+from conceptlens.data.dataset import Region, Rle, Unusable
+from conceptlens.data.images import Size, opened
+from conceptlens.errors import ConceptLensError
+
+MAX_IDS = 65_536
+MAX_RUNS = 10_000_000
+_BACKGROUNDS = {"background", "bg", "unlabeled", "unlabelled"}
+_VOIDS = {"void", "ignore", "ignored"}
+_VOID_IDS = (255, 65535, -1)
+_BLACK = -2  # in a colour mask whose list gives black to no class
+
+
+def read_pixels(path: Path) -> np.ndarray:
+    """H × W ids from a palette or grey file of any depth; H × W × 3 from one in colour."""
+    with opened(path, "mask") as image:
+        if image.format == "JPEG":
+            raise Unusable("mask is a JPEG, which blurs ids", f"export {path} as PNG")
+        if image.mode in ("LA", "PA"):
+            return np.asarray(image.getchannel(0))
+        if len(image.getbands()) > 1:
+            return np.asarray(image.convert("RGB"))
+        return as_ids(np.asarray(image))
+
+
+def as_ids(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind == "f" and not ((np.abs(values) < 2**31) & (values == values.round())).all():
+        raise Unusable("mask holds fractions in place of ids")
+    if values.dtype.kind == "b":
+        return np.where(values, np.uint8(1), np.uint8(0))  # Pillow stores True as 255
+    return values if values.dtype.kind in "iu" else values.astype(np.int32)
+
+
+def packed(pixels: np.ndarray) -> np.ndarray:
+    """R + 256 G + 256² B, which is also how COCO's panoptic format writes an id."""
+    if pixels.ndim == 2:
+        return pixels
+    return pixels[..., 0] | pixels[..., 1].astype(np.int32) << 8 | pixels[..., 2].astype(np.int32) << 16
+
+
+def read_ids(path: Path, colours: Mapping[Colour, int], grey_is_id: bool = True) -> np.ndarray:
+    """A mask's ids. One in colour is looked up in `colours`, unless it is all grey and `grey_is_id`."""
+    pixels = read_pixels(path)
+    if pixels.ndim == 2:
+        return pixels
+    if grey_is_id and (pixels[..., :1] == pixels[..., 1:]).all():
+        return pixels[..., 0]
+    values, lengths = _runs(packed(pixels))
+    present, which = np.unique(values, return_inverse=True)
+    ids = []
+    for value in present.tolist():
+        colour = (value & 255, value >> 8 & 255, value >> 16)
+        if colour not in colours and value:
+            raise Unusable("mask has a colour that the class list does not give", f"RGB {colour} in {path}")
+        ids.append(colours.get(colour, _BLACK))
+    return np.repeat(np.array(ids, np.int32)[which], lengths).reshape(pixels.shape[1::-1]).T
+
+
+def size_of(ids: np.ndarray) -> Size:
+    return ids.shape[0], ids.shape[1]
+
+
+def _runs(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The values and lengths of the runs down the columns."""
+    flat = ids.ravel(order="F")
+    changes = flat[1:] != flat[:-1]
+    if np.count_nonzero(changes) > MAX_RUNS:
+        raise Unusable(f"mask beyond the limit of {MAX_RUNS:,} runs; is it a photograph?")
+    starts = np.append(0, np.flatnonzero(changes) + 1)
+    return flat[starts], np.diff(starts, append=len(flat))
+
+
+def separate(ids: np.ndarray) -> Iterator[tuple[int, Rle]]:
+    """Each id with its mask, from one pass over the pixels however many ids there are."""
+    values, lengths = _runs(ids)
+    ends = lengths.cumsum()
+    order = np.argsort(values, kind="stable")
+    present, firsts = np.unique(values[order], return_index=True)
+    if len(present) > MAX_IDS:
+        raise Unusable(f"mask beyond the limit of {MAX_IDS:,} ids; is it a photograph?")
+    for id, runs in zip(present.tolist(), np.split(order, firsts[1:]), strict=True):
+        yield id, masks.from_edges(np.append(ends[runs] - lengths[runs], ends[runs]), size_of(ids))
+
+
+def role(name: str) -> str:
+    """In a mask, a class with a name like `background` or `void` is no concept."""
+    plain = name.strip("_").lower()
+    return BACKGROUND if plain in _BACKGROUNDS else VOID if plain in _VOIDS else name
+
+
+def concept(classes: ClassList, id: int) -> str:
+    if id in classes.names:
+        return role(classes.names[id])
+    if id in (0, _BLACK):
+        return BACKGROUND
+    if id in _VOID_IDS:
+        return VOID
+    if classes.by_place and id == len(classes.names) and role(classes.names[0]) != BACKGROUND:
+        raise ConceptLensError(
+            f"A mask holds id {id}, but the class list ends at {id - 1}. If id 0 is the background and not "
+            f"{classes.names[0]!r}, put 'background' first in the list; if {id} is void, put 'void' last."
+        )
+    return classes.name(id)
+
+
+def draw_classes(canvas: Canvas, ids: np.ndarray, classes: ClassList) -> None:
+    """One region for each class in the mask, with the class's id as its own."""
+    masks.check_fit(size_of(ids), canvas.size)
+    for id, mask in separate(ids):
+        with canvas.annotation(id):
+            canvas.add(Region(concept(classes, id), id, mask))

@@ -1,0 +1,181 @@
+"""Images and masks from Python: any iterable or torch Dataset. Tensors are read without importing torch."""
+
+import io
+import os
+from collections.abc import Iterator, Mapping, Sized
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from conceptlens.data import class_lists, coco, id_maps, masks, shapes
+from conceptlens.data.canvas import VOID, Canvas, scanner
+from conceptlens.data.class_lists import ClassList
+from conceptlens.data.dataset import Dataset, Region, Request, Rle, Tally
+from conceptlens.data.images import Size, check_size, spool_file, to_rgb
+from conceptlens.data.text import clean_name, identifier, number, shown
+from conceptlens.errors import ConceptLensError
+
+_FORMS = (
+    "Yield (image, {concept: mask}), (image, array of class ids) or "
+    "(image, {'labels': …, 'masks' or 'boxes': …})."
+)
+
+
+def _array(value: Any) -> np.ndarray:
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        value = (value.float() if value.is_floating_point() else value).numpy()
+    array = np.asarray(value)
+    if array.dtype.kind not in "biuf":
+        raise ConceptLensError(f"Expected an array of numbers, not {shown(value)}. {_FORMS}")
+    return array
+
+
+def _pixels(image: Any) -> Image.Image:
+    if isinstance(image, Image.Image):
+        check_size((image.height, image.width))
+        return to_rgb(image)
+    array, channels = _array(image), (1, 3, 4)
+    is_tensor = hasattr(image, "detach")
+    if array.ndim == 3 and array.shape[0] in channels and (is_tensor or array.shape[2] not in channels):
+        array = array.transpose(1, 2, 0)
+    if not array.size or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in channels)):
+        raise ConceptLensError(f"An image has the shape {array.shape}. Give H×W, H×W×3 or 3×H×W, unbatched.")
+    check_size(id_maps.size_of(array))
+    low, high = array.min(), array.max()
+    if array.dtype == np.uint16:
+        array = array >> 8
+    elif array.dtype.kind in "fb" and low >= -0.01 and high <= 1.01:
+        array = (array.clip(0, 1) * 255.0).round()
+    elif not (low >= 0 and high <= 255 and (high > 16 or (array % 1 == 0).all())):
+        raise ConceptLensError(
+            f"An image has values from {low:.3g} to {high:.3g}. Give images before normalisation, "
+            "as 0 to 255 or 0.0 to 1.0: the model's own is applied to them."
+        )
+    array = array.round().astype(np.uint8)
+    return to_rgb(Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array))
+
+
+def _spooled(image: Any, spool: Path | None) -> Path:
+    """The image's pixels alone, without an EXIF rotation that its masks do not share."""
+    picture, buffer = _pixels(image), io.BytesIO()
+    Image.frombytes("RGB", picture.size, picture.tobytes()).save(buffer, "PNG", compress_level=1)
+    return spool_file(buffer.getvalue(), ".png", spool)
+
+
+def _masks(value: Any, size: Size) -> list[Rle]:
+    """One mask or a stack of them."""
+    if isinstance(value, Mapping):
+        return [shapes.from_rle(dict(value), size)]
+    if isinstance(value, str | os.PathLike):
+        return [masks.read_mask(Path(value), size)]
+    if isinstance(value, list | tuple) and not (value and isinstance(value[0], list | tuple)):
+        return [mask for each in value for mask in _masks(each, size)]
+    array = _array(value)
+    array = array[..., 0] if array.shape == (*size, 1) else array
+    if array.ndim < 2:
+        raise ConceptLensError(f"A mask has the shape {array.shape}, not H×W. {_FORMS}")
+    masks.check_fit((array.shape[-2], array.shape[-1]), size)
+    return [masks.encode(each > 0.5) for each in array.reshape(-1, *size)]
+
+
+def _draw_objects(canvas: Canvas, target: Mapping[str, Any], classes: ClassList) -> None:
+    """torchvision's detection target."""
+    labels = _list(target["labels"])
+    drawn = _masks(target["masks"], canvas.size) if target.get("masks") is not None else None
+    boxes = None if target.get("boxes") is None else _array(target["boxes"]).reshape(-1, 4).tolist()
+    layout = getattr(getattr(target.get("boxes"), "format", None), "name", "XYXY")
+    if layout != "XYXY":
+        raise ConceptLensError(f"The boxes are {layout}. Convert them to XYXY.")
+    crowds = _list(target.get("iscrowd", [False] * len(labels)))
+    if (drawn is None and boxes is None) or any(
+        len(e) != len(labels) for e in (drawn, boxes, crowds) if e is not None
+    ):
+        raise ConceptLensError(f"{canvas.name} needs one mask or box for each of its {len(labels)} labels.")
+    for id, label in enumerate(labels):
+        with canvas.annotation(id):
+            concept = clean_name(label) if isinstance(label, str) else classes.name(label)
+            box: Any = boxes and tuple(map(number, boxes[id]))
+            if drawn:
+                canvas.add(Region(concept, id, drawn[id], bool(crowds[id]), box=box))
+            else:
+                canvas.add_box(concept, id, box, bool(crowds[id]))
+
+
+def _list(values: Any) -> list[Any]:
+    return list(values.tolist() if hasattr(values, "tolist") else values)
+
+
+def _draw_target(canvas: Canvas, target: Any, classes: ClassList) -> None:
+    if isinstance(target, Mapping) and "labels" in target and target.keys() & {"masks", "boxes"}:
+        _draw_objects(canvas, target, classes)
+    elif isinstance(target, Mapping):
+        id = 0
+        for label, value in target.items():
+            concept = clean_name(label) if isinstance(label, str) else classes.name(label)
+            with canvas.annotation(concept):
+                for mask in _masks(value, canvas.size):
+                    if masks.area(mask) or concept == VOID:
+                        canvas.add(Region(concept, id, mask))
+                    id += 1
+    elif isinstance(target, list) and all(isinstance(each, dict) for each in target):
+        coco.draw_annotations(canvas, target, classes.name)
+    elif isinstance(target, str | os.PathLike):
+        id_maps.draw_classes(canvas, id_maps.read_ids(Path(target), classes.colours), classes)
+    else:
+        ids = _array(target)
+        ids = ids[0] if ids.ndim == 3 and len(ids) == 1 else ids
+        if ids.ndim != 2:
+            raise ConceptLensError(f"The labels of {canvas.name} have the shape {ids.shape}. {_FORMS}")
+        id_maps.draw_classes(canvas, id_maps.as_ids(ids), classes)
+
+
+def _parts(item: Any) -> tuple[Any, Any, Any]:
+    """Image, target and name."""
+    if isinstance(item, Mapping) and "image" in item and item.keys() & {"masks", "mask", "boxes"}:
+        target = item if "labels" in item else item.get("masks", item.get("mask"))
+        return item["image"], target, item.get("name")
+    if isinstance(item, tuple | list) and len(item) in (2, 3):
+        return item[0], item[1], item[2] if len(item) == 3 and isinstance(item[2], str) else None
+    raise ConceptLensError(f"An item of the data is {shown(item)}. {_FORMS}")
+
+
+class _Items:
+    """The items with their places as names."""
+
+    def __init__(self, data: Any) -> None:
+        self._data, self._spent = data, False
+
+    def __iter__(self) -> Iterator[tuple[str, tuple[int, Any]]]:
+        data = self._data
+        if self._spent:
+            raise ConceptLensError("The data is an iterator that is used up. Give a list or a Dataset.")
+        self._spent = isinstance(data, Iterator)
+        # A torch Dataset need not raise IndexError after its last item.
+        items = data if hasattr(data, "__iter__") else map(data.__getitem__, range(len(data)))
+        return ((f"item-{place:06}", (place, item)) for place, item in enumerate(items))
+
+
+def read(data: Any, request: Request) -> Dataset:
+    if not hasattr(data, "__iter__") and not (hasattr(data, "__getitem__") and isinstance(data, Sized)):
+        raise ConceptLensError(f"The data must be a path, an iterable or a Dataset, not {shown(data)}.")
+    classes = class_lists.given(request) or ClassList()
+    owners: dict[str, Path] = {}
+
+    def draw(name: str, numbered: tuple[int, Any], tally: Tally) -> Canvas:
+        place, (image, target, given) = numbered[0], _parts(numbered[1])
+        if isinstance(image, str | os.PathLike):
+            path = (request.images or Path()) / image
+            name = path.name if owners.setdefault(path.name, path) == path else path.as_posix()
+        else:
+            path = _spooled(image, request.spool)
+        id = target.get("image_id") if isinstance(target, Mapping) and "labels" in target else None
+        id = place if id is None else identifier(id.item() if hasattr(id, "item") else id)
+        canvas = Canvas(str(given or name), path, tally, id=id)
+        _draw_target(canvas, target, classes)
+        return canvas
+
+    length = len(data) if isinstance(data, Sized) else None
+    return Dataset("python", scanner(_Items(data), draw), length, None, {**classes.names})

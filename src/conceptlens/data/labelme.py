@@ -1,0 +1,142 @@
+"""LabelMe: a JSON file of shapes per image. The shapes are drawn as LabelMe's own exports draw them."""
+
+import base64
+import io
+import math
+from itertools import islice
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from conceptlens.data import masks, shapes, splits
+from conceptlens.data.canvas import Canvas, scanner
+from conceptlens.data.dataset import Dataset, Region, Request, Rle, Tally, Unusable
+from conceptlens.data.folders import Finder, is_file, portable, relative_name, walk
+from conceptlens.data.images import Size, decoded, spool_file
+from conceptlens.data.text import clean_name, read_json, recorded_size, shown
+from conceptlens.errors import ConceptLensError
+
+MAX_POINTS = 100_000
+_LINE_WIDTH, _POINT_RADIUS = 10, 5
+_FEWEST_POINTS = {
+    **dict.fromkeys(("polygon", "oriented_rectangle", "rotation"), 3),
+    **dict.fromkeys(("rectangle", "circle", "line", "linestrip", "mask"), 2),
+    "point": 1,
+}
+
+
+def recognises(document: Any) -> bool:
+    return isinstance(document, dict) and "shapes" in document
+
+
+def recognises_folder(folder: Path) -> bool:
+    """Looks for two of LabelMe's keys in a few files' first bytes, as another format's file may be huge."""
+    for file in islice(filter(is_file, walk(folder, {".json"}, depth=3)), 16):
+        with file.open("rb") as stream:
+            head = stream.read(2**20).replace(b"\0", b"")
+        if b'"shapes"' in head and (b'"imagePath"' in head or b'"shape_type"' in head):
+            return True
+    return False
+
+
+def _bytes(text: Any) -> bytes:
+    try:
+        return base64.b64decode(text)
+    except (TypeError, ValueError):
+        raise Unusable("embedded picture is not valid base64") from None
+
+
+def _embedded_mask(shape: dict[str, Any], corner: np.ndarray, size: Size) -> Rle:
+    with decoded(io.BytesIO(_bytes(shape.get("mask"))), "mask", "embedded") as image:
+        patch = np.asarray(image.convert("L")) > 0
+    return masks.from_patch(patch, int(corner[0]), int(corner[1]), size)
+
+
+def _rasterise(kind: str, points: np.ndarray, size: Size) -> Rle:
+    """Draws on a patch just large enough, so that a small shape on a large image is cheap."""
+    if kind in ("circle", "point"):
+        radius = math.dist(points[0], points[1]) if kind == "circle" else _POINT_RADIUS
+        points = np.array([points[0] - radius, points[0] + radius])
+    elif kind == "rectangle":
+        points = np.array([points.min(axis=0), points.max(axis=0)]).clip(-1, max(size))
+    elif _FEWEST_POINTS[kind] == 3 and len(points := shapes.near(points, size)) < 3:
+        return masks.from_box((0, 0, 0, 0), size)
+    if np.abs(points).max() > 100 * max(size):
+        raise Unusable("shape reaches far outside its image")
+    shapes.check_outline([points])
+    low = (points.min(axis=0) - _LINE_WIDTH).clip(0, size[::-1]).astype(int)
+    high = (points.max(axis=0) + _LINE_WIDTH).clip(0, size[::-1]).astype(int)
+    patch = Image.new("1", (int(high[0] - low[0]) + 1, int(high[1] - low[1]) + 1))
+    pen, xy = ImageDraw.Draw(patch), (points - low).ravel().tolist()
+    if kind in ("line", "linestrip"):
+        pen.line(xy, fill=1, width=_LINE_WIDTH)
+    else:
+        draw = {"circle": pen.ellipse, "point": pen.ellipse, "rectangle": pen.rectangle}.get(
+            kind, pen.polygon
+        )
+        draw(xy, fill=1, outline=1)
+    return masks.from_patch(np.asarray(patch) > 0, int(low[0]), int(low[1]), size)
+
+
+def _mask(shape: dict[str, Any], size: Size) -> Rle:
+    kind, points = shape.get("shape_type") or "polygon", shapes.points(shape.get("points"))
+    if not isinstance(kind, str) or kind not in _FEWEST_POINTS:
+        raise Unusable("shape of an unknown type", shown(kind))
+    if len(points) < _FEWEST_POINTS[kind]:
+        raise Unusable(
+            f"{kind} with fewer than {('one point', 'two points', 'three points')[_FEWEST_POINTS[kind] - 1]}"
+        )
+    if len(points) > MAX_POINTS:
+        raise Unusable(f"shape beyond the limit of {MAX_POINTS:,} points")
+    return _embedded_mask(shape, points[0], size) if kind == "mask" else _rasterise(kind, points, size)
+
+
+def _draw_shapes(canvas: Canvas, listed: list[dict[str, Any]]) -> None:
+    """Shapes with one label and one group_id are one object, whose id is its first shape's place."""
+    objects: dict[tuple[str, int | str], list[tuple[int, Rle, bool]]] = {}
+    for place, shape in enumerate(listed):
+        with canvas.annotation(place):
+            group = shape.get("group_id")
+            key = clean_name(shape.get("label")), place if group is None else shown(group)
+            part = place, _mask(shape, canvas.size), shape.get("shape_type") == "rectangle"
+            objects.setdefault(key, []).append(part)
+    for (concept, _), parts in objects.items():
+        # A rectangle in a group with an outline is that object's box, not a part of it.
+        places, drawn, boxes = zip(*([part for part in parts if not part[2]] or parts), strict=True)
+        canvas.add(Region(concept, places[0], masks.union(drawn), from_box=boxes[0]))
+
+
+def read(path: Path, request: Request) -> Dataset:
+    """`path` is one file or a folder of them."""
+    home, find = path.parent if is_file(path) else path, Finder()
+    found = [path] if is_file(path) else walk(path, {".json"})
+    files = splits.in_folders({relative_name(file, home): file for file in found}, request.split)
+    if not files:
+        raise ConceptLensError(f"{path} holds no LabelMe files, which end in .json.")
+
+    def draw(name: str, file: Path, tally: Tally) -> Canvas:
+        document = read_json(file)
+        listed = document["shapes"] if recognises(document) else None
+        if not isinstance(listed, list) or not all(isinstance(shape, dict) for shape in listed):
+            raise Unusable("file has no list of LabelMe shapes")
+        given = PurePosixPath(portable(str(document.get("imagePath") or f"{file.stem}.jpg")))
+        folder = PurePosixPath(name).parent
+        homes = (
+            [request.images / folder, request.images]
+            if request.images
+            else [file.parent, file.parent / "images", file.parent.parent / "images"]
+        )
+        names = (str(given), given.name, f"{file.stem}{given.suffix}")
+        image = next(filter(None, (find(each, name) for each in homes for name in names)), None)
+        shown_name = str(folder / (image or given).name)
+        if image is None and document.get("imageData"):
+            content = _bytes(document["imageData"])
+            image = spool_file(content, ".png" if content.startswith(b"\x89PNG") else ".jpg", request.spool)
+        size = recorded_size(document.get("imageHeight"), document.get("imageWidth"))
+        canvas = Canvas(shown_name, image or homes[0] / given, tally, size, file.stem)
+        _draw_shapes(canvas, listed)
+        return canvas
+
+    return Dataset("labelme", scanner(files, draw), len(files), path)

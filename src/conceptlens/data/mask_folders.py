@@ -1,0 +1,112 @@
+"""A folder of images and a folder of masks, whose pixels are class ids or class colours."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from conceptlens.data import class_lists, id_maps, masks, splits
+from conceptlens.data.canvas import BACKGROUND, VOID, Canvas, scanner
+from conceptlens.data.class_lists import ClassList
+from conceptlens.data.dataset import Dataset, Region, Request, Tally, Unusable
+from conceptlens.data.folders import Stems, relative_name, subfolder, walk
+from conceptlens.data.images import SUFFIXES, opened
+from conceptlens.data.locate import IMAGE_FOLDERS
+from conceptlens.errors import ConceptLensError
+
+MASK_FOLDERS = ("masks", "mask", "annotations", "ann_dir", "labels", "label", "segmentations", "seg", "gt")
+_IMAGE_FOLDERS = {*(name.lower() for name in IMAGE_FOLDERS), "img_dir"}
+_MASK_ENDING = re.compile(r"[_.-](mask|seg|labels?|gt|l)$", re.IGNORECASE)
+_PROBES = 16
+
+
+def _is_mask(name: str) -> bool:
+    *folders, file = name.lower().split("/")
+    return any(each in MASK_FOLDERS for each in folders) or file.rpartition(".")[0].endswith("_mask")
+
+
+def _key(name: str) -> str:
+    """`images/val/a.jpg`, `val/images/a.jpg` and `val/masks/a.png` all give `val/a`."""
+    *folders, file = name.split("/")
+    kept = [
+        each for each in folders if each.lower() not in _IMAGE_FOLDERS and each.lower() not in MASK_FOLDERS
+    ]
+    return "/".join([*kept, file.rpartition(".")[0]])
+
+
+def recognises(folder: Path) -> bool:
+    paths = walk(folder, SUFFIXES, depth=4)
+    return any(_is_mask(f"{folder.name}/{relative_name(path, folder)}") for path in paths)
+
+
+def _files(folder: Path, images: Path | None) -> tuple[Stems, Stems]:
+    """The images and the masks."""
+    files = {relative_name(path, folder): path for path in walk(folder, SUFFIXES)}
+    found = {name: path for name, path in files.items() if _is_mask(name)}
+    if not found:  # the folder is the masks' own
+        found, images = files, images or subfolder(folder.parent, sorted(_IMAGE_FOLDERS))
+    if images:
+        taken = set(found.values())
+        pictures = {relative_name(path, images): path for path in walk(images, SUFFIXES) if path not in taken}
+    else:
+        pictures = {name: path for name, path in files.items() if name not in found}
+    if not found or not pictures:
+        raise ConceptLensError(
+            f"{folder} holds no {'images' if found else 'masks'}. Put the images in images/ and their masks "
+            "in masks/, or give the images' folder with --images."
+        )
+    by_key = Stems((_key(name), path) for name, path in pictures.items())
+    keys = ((_key(name), path) for name, path in found.items())
+    return by_key, Stems((key if key in by_key.files else _MASK_ENDING.sub("", key), p) for key, p in keys)
+
+
+def _only_class(classes: ClassList, paths: Sequence[Path]) -> tuple[int, str] | None:
+    """The one class of a data set whose masks are white on black, where 255 cannot mean void."""
+    named = [(id, name) for id, name in classes.names.items() if id_maps.role(name) not in (BACKGROUND, VOID)]
+    if len(named) > 1 or (named and classes.colours) or id_maps.role(classes.names.get(255, "")) == VOID:
+        return None
+    counts = np.zeros(256, int)
+    for path in paths[:: max(1, len(paths) // _PROBES)]:
+        with suppress(Unusable), opened(path, "mask") as image:
+            if image.mode in ("1", "L", "RGB", "RGBA"):
+                values = np.array(image.convert("L").histogram())
+                counts += values if image.format != "JPEG" else np.bincount([0, 255], minlength=256) * values
+    # A soft edge spreads over many greys, none of which is frequent.
+    if counts[255] <= 20 * counts[1:255].max():
+        return None
+    return named[0] if named else (255, "foreground")
+
+
+def _white(path: Path) -> np.ndarray:
+    with opened(path, "mask") as image:
+        return np.asarray(image.convert("L")) >= 128
+
+
+def read(folder: Path, request: Request) -> Dataset:
+    images, labels = _files(folder, request.images)
+    classes = class_lists.find(folder.parent if folder.name.lower() in MASK_FOLDERS else folder, request)
+    only = _only_class(classes, [paths[0] for paths in labels.files.values()])
+    if classes.by_place and len(classes.names) == 1:
+        classes = ClassList({1: next(iter(classes.names.values()))})
+    notes = Tally()
+    if not classes.names:
+        notes.add(class_lists.UNNAMED, folder.name)
+    elif classes.by_place and id_maps.role(classes.names[0]) != BACKGROUND and not only:
+        notes.add("id 0 is read as a class, not as the background", classes.names[0])
+
+    def draw(key: str, _: object, tally: Tally) -> Canvas:
+        path, mask = images.get(key), labels.get(key)
+        if not path or not mask:
+            raise Unusable("image without a mask" if path else "image not found")
+        ids = _white(mask) if only else id_maps.read_ids(mask, classes.colours, not classes.colours)
+        canvas = Canvas(f"{key}{path.suffix}", path, tally, id_maps.size_of(ids), path.stem)
+        if not only:
+            id_maps.draw_classes(canvas, ids, classes)
+        elif ids.any():
+            canvas.add(Region(only[1], only[0], masks.encode(ids)))
+        return canvas
+
+    keys = splits.in_folders(images.files | labels.files, request.split)
+    return Dataset("masks", scanner(keys, draw, notes), len(keys), folder, {**classes.names})

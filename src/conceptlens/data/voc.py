@@ -1,0 +1,182 @@
+"""PASCAL VOC: class masks, object masks, XML boxes and split lists, paired by their names."""
+
+import re
+import unicodedata
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from conceptlens.data import class_lists, id_maps, masks, splits, voc_xml
+from conceptlens.data.canvas import BACKGROUND, VOID, Canvas, scanner
+from conceptlens.data.class_lists import ClassList
+from conceptlens.data.dataset import Dataset, Region, Request, Tally, Unusable
+from conceptlens.data.folders import Stems, portable, subfolder, subfolders, walk
+from conceptlens.data.images import SUFFIXES
+from conceptlens.data.locate import IMAGE_FOLDERS
+from conceptlens.data.text import read_text
+from conceptlens.errors import ConceptLensError
+
+_NAMES = (
+    "background aeroplane bicycle bird boat bottle bus car cat chair cow diningtable dog horse motorbike "
+    "person pottedplant sheep sofa train tvmonitor"
+)
+# The development kit's palette deals an id's bits out to red, green and blue, from their highest bit down.
+PALETTE = {
+    tuple(sum((id >> (3 * bit + channel) & 1) << (7 - bit) for bit in range(3)) for channel in range(3)): id
+    for id in range(256)
+}
+_CLASS_MASKS = ("SegmentationClass", "SegmentationClassPNG", "SegmentationClassAug")
+_OBJECT_MASKS = ("SegmentationObject", "SegmentationObjectPNG")
+_XML_FOLDERS = ("Annotations", "xmls", "xml", "labels")
+_NO_OBJECT = (0, 255)
+
+
+def _roots(folder: Path, depth: int = 2) -> list[Path]:
+    if subfolder(folder, ("JPEGImages", *_CLASS_MASKS)):
+        return [folder]
+    return [root for each in subfolders(folder) for root in _roots(each, depth - 1)] if depth else []
+
+
+def _mask_files(root: Path, names: tuple[str, ...]) -> Stems:
+    """Older LabelMe exports keep arrays in SegmentationClass and the pictures in SegmentationClassPNG."""
+    found = (Stems.under(subfolder(root, [name]), SUFFIXES) for name in names)
+    return next((stems for stems in found if stems.files), Stems([]))
+
+
+def recognises(folder: Path) -> bool:
+    if any(subfolder(root, _CLASS_MASKS) for root in _roots(folder)):
+        return True
+    return any(map(voc_xml.recognises, islice(walk(folder, {".xml"}, depth=4), 8)))
+
+
+def _without_roles(stems: Stems) -> Stems:
+    """`train/Annotations/a` and `train/images/a` both become `train/a`."""
+    roles = {name.lower() for name in (*_XML_FOLDERS, *IMAGE_FOLDERS)}
+    return Stems(
+        ("/".join([*(each for each in stem.split("/")[:-1] if each.lower() not in roles), path.stem]), path)
+        for stem, paths in stems.files.items()
+        for path in paths
+    )
+
+
+class _Files:
+    """A data set's files by their stems."""
+
+    def __init__(self, root: Path, request: Request) -> None:
+        images = request.images or subfolder(root, ("JPEGImages", *IMAGE_FOLDERS)) or root
+        self.images = _without_roles(Stems.under(images, SUFFIXES))
+        self.xml = _without_roles(Stems.under(subfolder(root, _XML_FOLDERS) or root, {".xml"}))
+        self.classes = _mask_files(root, _CLASS_MASKS)
+        self.objects = _mask_files(root, _OBJECT_MASKS)
+        self.use_boxes = bool(self.xml.files) and (request.boxes or not self.classes.files)
+        self.stems = self.classes.files | self.xml.files
+
+    def listed(self, file: Path) -> list[str]:
+        """A split list's stems. A line may add a suffix, a mask's path, or a class's presence (1, 0, -1)."""
+        stems = []
+        for line in map(portable, unicodedata.normalize("NFC", read_text(file)).splitlines()):
+            if line in self.stems or line in self.images.files:
+                stems.append(line)
+            elif line and not line.endswith(" -1"):
+                forms = (
+                    line.rpartition(".")[0],
+                    re.sub(r"\s[01]$", "", line).strip(),
+                    Path(line.split()[0]).stem,
+                )
+                stems.append(next((form for form in forms if form in self.stems), line))
+        return stems
+
+
+def _split_lists(root: Path, use_boxes: bool) -> dict[str, Path]:
+    sets = subfolder(root, ["ImageSets"]) or root / "ImageSets"
+    tasks = ["Main", "Segmentation"] if use_boxes else ["Segmentation", "Main"]
+    for folder in (*(sets / task for task in tasks), sets):
+        if lists := {file.stem: file for file in walk(folder, {".txt"}, depth=1)}:
+            return lists
+    return {}
+
+
+def _chosen(root: Path, path: Path, files: _Files, split: str | None, notes: Tally) -> list[str]:
+    """The stems to read: those of one XML file or list, of one split, or of all splits."""
+    if path.suffix.lower() == ".xml":
+        return [stem for stem, paths in files.xml.files.items() if path in paths]
+    lists = {path.stem: path} if path.is_file() else _split_lists(root, files.use_boxes)
+    if not lists:
+        return [stem for stem, _ in splits.in_folders(files.stems, split)]
+    stems = {stem for file in splits.choose(lists, split).values() for stem in files.listed(file)}
+    if split is None and not path.is_file():
+        for stem in sorted(files.stems.keys() - stems):
+            Unusable("image in no split list").count(notes, stem)
+    return sorted(stems)
+
+
+def _draw_objects(canvas: Canvas, ids: np.ndarray, objects: np.ndarray, classes: ClassList) -> None:
+    """One region for each object. What a class covers outside all objects is one more region."""
+    masks.check_fit(id_maps.size_of(objects), canvas.size)
+    objects = np.where(np.isin(objects, _NO_OBJECT), 0, objects)
+    for pair, mask in id_maps.separate(ids.astype(np.int64) << 32 | objects):
+        kind, object_id = divmod(pair, 2**32)
+        with canvas.annotation(object_id):
+            canvas.add(Region(id_maps.concept(classes, kind), object_id or f"class {kind}", mask))
+
+
+def _draw_masks(stem: str, path: Path, files: _Files, classes: ClassList, tally: Tally) -> Canvas:
+    mask = files.classes.get(stem)
+    if mask is None:
+        raise Unusable(
+            "image has only boxes (--boxes reads them)" if stem in files.stems else "image without a mask"
+        )
+    ids = id_maps.read_ids(mask, classes.colours or PALETTE, grey_is_id=not classes.colours)
+    canvas = Canvas(f"{stem}{path.suffix}", path, tally, id_maps.size_of(ids), stem)
+    if objects := files.objects.get(stem):
+        pixels = id_maps.read_pixels(objects)
+        _draw_objects(canvas, ids, pixels if pixels.ndim == 2 else _object_colours(objects, pixels), classes)
+    else:
+        id_maps.draw_classes(canvas, ids, classes)
+    return canvas
+
+
+def _object_colours(path: Path, pixels: np.ndarray) -> np.ndarray:
+    try:
+        return id_maps.read_ids(path, PALETTE)
+    except Unusable:
+        return id_maps.packed(pixels)  # any colours tell objects apart
+
+
+def _root(path: Path) -> Path:
+    if path.suffix.lower() == ".txt" and path.is_file():
+        return next((each.parent for each in path.parents[:2] if each.name == "ImageSets"), path.parent)
+    folder = path.parent if path.is_file() else path
+    if folder.name.lower() in {name.lower() for name in (*_XML_FOLDERS, *_CLASS_MASKS)}:
+        return folder.parent if subfolder(folder.parent, IMAGE_FOLDERS) else folder
+    roots = _roots(folder, depth=0 if path.is_file() else 2)
+    if len(roots) > 1:
+        raise ConceptLensError(f"{folder} holds several data sets. Give one: {', '.join(map(str, roots))}.")
+    return roots[0] if roots else folder
+
+
+def read(path: Path, request: Request) -> Dataset:
+    """`path` is a data set's folder, one of its split lists or one of its XML files."""
+    root, notes = _root(path), Tally()
+    files = _Files(root, request)
+    if not files.stems:
+        raise ConceptLensError(f"{root} holds neither XML files nor masks in {_CLASS_MASKS[0]}.")
+    classes = class_lists.find(root, request) if files.classes.files else ClassList()
+    if not classes.names and files.classes.files:
+        classes = ClassList(dict(enumerate(_NAMES.split())))
+        notes.add("no class list was found, so the ids are PASCAL VOC's (or give --class-names)", root.name)
+
+    def draw(stem: str, _: object, tally: Tally) -> Canvas:
+        image = files.images.get(stem)
+        if files.use_boxes and (xml := files.xml.get(stem)):
+            return voc_xml.draw(xml, stem, image, files.images, tally)
+        if image is None:
+            raise Unusable("image not found")
+        if not files.classes.files:
+            return Canvas(f"{stem}{image.suffix}", image, tally, id=stem)
+        return _draw_masks(stem, image, files, classes, tally)
+
+    stems = [(stem, None) for stem in _chosen(root, path, files, request.split, notes)]
+    names = {id: name for id, name in classes.names.items() if id_maps.role(name) not in (BACKGROUND, VOID)}
+    return Dataset("voc", scanner(stems, draw, notes), len(stems), path, {**names})
