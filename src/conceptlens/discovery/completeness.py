@@ -1,0 +1,74 @@
+"""How much of the model's accuracy the concepts alone give back.
+
+    η = (accuracy from concepts − chance) / (model accuracy − chance)
+
+Chance is the majority rate. Each test image has its own term of η, so classes add up to the whole.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from conceptlens.discovery.bottleneck import Bottleneck
+from conceptlens.discovery.task import Task
+from conceptlens.errors import ConceptLensError
+
+RESAMPLES = 1000
+
+
+@torch.no_grad()
+def predict(model: Bottleneck, task: Task, rows: Tensor, kept: Tensor | None = None) -> Tensor:
+    """The images' logits through the bottleneck, from all concepts or from those in `kept` (m, boolean)."""
+    kept = None if kept is None else kept[None].to(task.device)
+    scores = (model.read(task.activations(batch))[0] for batch in rows.split(task.batch_size))
+    return torch.cat([task.head(model.decode(each, kept)) for each in scores])
+
+
+def correct(model: Bottleneck, task: Task, kept: Tensor | None = None) -> NDArray:
+    """Whether each test image is classified rightly through the bottleneck."""
+    return (
+        predict(model, task, task.split.test, kept).argmax(1).cpu() == task.labels[task.split.test]
+    ).numpy()
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The two ends of η on the test images: chance is 0 and the model is 1."""
+
+    labels: NDArray
+    model_correct: NDArray
+
+    @classmethod
+    def of(cls, task: Task) -> "Scale":
+        labels = task.labels[task.split.test]
+        scale = cls(labels.numpy(), (task.logits[task.split.test].argmax(1) == labels).numpy())
+        if scale.span <= 0:
+            raise ConceptLensError(
+                f"On the {len(labels)} test images the model is right {scale.model_correct.mean():.0%} of the "
+                f"time, and guessing the commonest class {scale.chance:.0%}, so there is nothing to explain. "
+                "Use images of several classes that the model knows, and check its weights, input size and "
+                "normalisation."
+            )
+        return scale
+
+    @property
+    def chance(self) -> float:
+        return float(np.bincount(self.labels).max() / len(self.labels))
+
+    @property
+    def span(self) -> float:
+        return float(self.model_correct.mean() - self.chance)
+
+    def terms(self, hits: NDArray) -> NDArray:
+        """Each image's term of η."""
+        return (hits - self.chance) / (self.span * len(self.labels))
+
+    def interval(self, hits: NDArray, seed: int = 0) -> tuple[float, float]:
+        """A 95% bootstrap interval of η, with the model and the concepts judged on the same resampled images."""
+        rows = np.random.default_rng(seed).integers(len(hits), size=(RESAMPLES, len(hits)))
+        spans = (self.model_correct[rows].mean(1) - self.chance).clip(1 / len(hits))
+        low, high = np.quantile((hits[rows].mean(1) - self.chance) / spans, [0.025, 0.975])
+        return float(low), float(high)

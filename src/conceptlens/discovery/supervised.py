@@ -1,0 +1,48 @@
+"""CAVs from examples (Kim et al. 2018): the normal of a linear classifier on images' mean activations.
+
+The classifier is the regularised discriminant c ∝ (Σ + τI)⁻¹(μ₊ − μ₋) with τ = trace(Σ)/C. Σ is the covariance of
+all examples, so one factorisation serves any number of concepts.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+NEGATIVE = -1  # the label of an image that shows none of the concepts
+FOLDS = 5
+
+
+def train_cavs(features: NDArray, labels: NDArray) -> NDArray:
+    """One unit row for each label 0, 1, …, from N×C features.
+
+    A concept is set against the images labelled `NEGATIVE` or, if there are none, against the other concepts.
+    """
+    centred = features - features.mean(0)
+    covariance = (centred.T @ centred).astype(np.float64) / len(features)
+    ridge = max(np.trace(covariance) / len(covariance), 1e-30)
+    # The other concepts' mean lies opposite a concept's own, as the features are centred.
+    against = centred[labels == NEGATIVE].mean(0) if (labels == NEGATIVE).any() else 0
+    differences = np.stack([centred[labels == label].mean(0) - against for label in range(labels.max() + 1)])
+    cavs = np.linalg.solve(covariance + ridge * np.eye(len(covariance)), differences.T).T
+    return (cavs / np.linalg.norm(cavs, axis=1, keepdims=True).clip(1e-300)).astype(np.float32)
+
+
+def held_out_auroc(features: NDArray, labels: NDArray, seed: int = 0) -> NDArray:
+    """Per concept, the cross-validated chance that an example outscores a counterexample.
+
+    Every label needs at least two images.
+    """
+    folds = min(FOLDS, np.unique(labels, return_counts=True)[1].min())
+    shuffled = np.random.default_rng(seed).permutation(len(labels))
+    fold = np.empty(len(labels), int)
+    fold[shuffled[np.argsort(labels[shuffled], kind="stable")]] = np.arange(len(labels)) % folds
+    results = []
+    for held in (fold == each for each in range(folds)):
+        scores = train_cavs(features[~held], labels[~held]) @ features[held].T
+        results.append([_auroc(row, labels[held], label) for label, row in enumerate(scores)])
+    return np.mean(results, axis=0)
+
+
+def _auroc(scores: NDArray, labels: NDArray, label: int) -> float:
+    others = np.sort(scores[labels == NEGATIVE if (labels == NEGATIVE).any() else labels != label])
+    below, up_to = (np.searchsorted(others, scores[labels == label], side) for side in ("left", "right"))
+    return float((below + up_to).mean() / (2 * len(others)))
