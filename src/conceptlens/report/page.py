@@ -47,6 +47,10 @@ def number(value: float | None, spec: str = ".2f") -> str:
     return MISSING if value is None or not math.isfinite(value) else format(value, spec)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def _static(name: str) -> Markup:
     return Markup((STATIC / name).read_text(encoding="utf-8"))
 
@@ -60,6 +64,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.globals.update(static=_static, version=version("conceptlens"))
-    environment.filters.update(number=number, percent=lambda value: number(value, ".0%"))
+    environment.filters.update(number=number, percent=lambda value: number(value, ".0%"), counted=counted)
     return environment

@@ -1,0 +1,121 @@
+"""Chooses the samples that a report shows. Every list is bounded, so a report's size is too."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, zip_longest
+
+import numpy as np
+from pandas import DataFrame, Index
+
+from conceptlens.analysis.grouping import stratified
+from conceptlens.pipeline.results import LayerResults, Name, Results, SubConcept
+
+MAP_POINTS = 4000  # a study up to this size is in the report whole
+LISTED = 100  # of a group's members, in a larger study
+CONCEPTS = 100  # in the overlap matrix, and with a row of outliers
+CARDS = 48  # suspects, and regions labelled twice
+SECTIONS = 20  # confusions, and weak spots
+STRIP = 6  # pictures in a row
+NEIGHBOURS = 8
+MIN_OUTLIER_SAMPLES = 6  # below it, the typical and the unusual samples would be the same
+
+Rows = Sequence[int] | np.ndarray
+
+
+@dataclass
+class Outliers:
+    concept: str
+    samples: int
+    typical: list[int]
+    unusual: dict[int, float]  # row → score
+
+
+class LayerEvidence:
+    def __init__(self, layer: LayerResults) -> None:
+        self.results = layer
+        self.confusions = layer.confusions[:SECTIONS]
+        self.outliers = _outliers(layer.outliers)
+        suspects = layer.suspects.sort_values("likely", ascending=False, kind="stable")
+        self.suspects = suspects[suspects["likely"] | (suspects["score"] > 0)].head(CARDS)
+        self.likely = suspects["row"][suspects["likely"]].tolist()
+
+    def strips(self) -> Iterator[list[int]]:
+        """The rows of pictures in this layer's views."""
+        for confusion in self.confusions:
+            yield confusion.pairs[: STRIP // 2].ravel().tolist()
+            yield crops(confusion.name)
+        yield from map(examples, self.results.sub_concepts)
+        yield from ([row] for row in self.suspects["row"].tolist())
+        yield from ([*each.unusual, *each.typical] for each in self.outliers)
+
+    def groups(self) -> Iterator[Rows]:
+        """The sets of samples that a button opens."""
+        yield from (confusion.rows for confusion in self.confusions)
+        yield from (group.members for group in self.results.sub_concepts)
+
+
+class Evidence:
+    def __init__(self, samples: DataFrame, results: Results) -> None:
+        self.results = results
+        self.whole = len(samples) <= MAP_POINTS
+        self.layers = {name: LayerEvidence(layer) for name, layer in results.layers.items()}
+        self.on_map = stratified(Index(results.concepts).get_indexer(samples["concept"]), MAP_POINTS, seed=0)
+        self.weak_spots = [spot for spot in results.weak_spots or [] if spot.significant][:SECTIONS]
+        self.slices = (results.weak_spots or [])[:CONCEPTS]
+        self.doubles = results.labelled_twice.head(CARDS)
+        self.doubled = _pair_rows(results.labelled_twice)
+
+    def listed(self, rows: Rows, limit: int = LISTED) -> list[int]:
+        """The part of a group that the report lists."""
+        return np.asarray(rows, int)[: None if self.whole else limit].tolist()
+
+    def to_fix(self, rows: Rows) -> list[int]:
+        """Labels to fix are a list to work through, so far more of them are kept."""
+        return self.listed(rows, MAP_POINTS)
+
+    def by_need(self) -> list[int]:
+        """Rows in the order in which they get a picture: what the findings point at comes first."""
+        findings = [row for finding in self.results.findings for row in finding.rows[:STRIP]]
+        spots = [row for spot in self.weak_spots for row in spot.rows[:STRIP]]
+        best = _in_turn(self.layers[self.results.best_layer].strips())
+        others = _in_turn(strip for layer in self.layers.values() for strip in layer.strips())
+        behind = _in_turn(finding.rows[:CARDS] for finding in self.results.findings)
+        near = self.results.best.neighbours[np.asarray(findings, int), :NEIGHBOURS]
+        on_map = np.random.default_rng(0).permutation(self.on_map)
+        rest = _in_turn([behind, others, on_map, near[near >= 0]])
+        return list(dict.fromkeys(map(int, chain(findings, spots, _pair_rows(self.doubles), best, rest))))
+
+    def shown(self) -> np.ndarray:
+        """Every row that the page names or plots."""
+        groups: list[Rows] = [each.rows for each in self.results.findings]
+        groups += [spot.rows for spot in self.slices]
+        groups += [group for layer in self.layers.values() for group in layer.groups()]
+        labels = [self.doubled, *(layer.likely for layer in self.layers.values())]
+        return np.unique(list(chain(self.by_need(), *map(self.listed, groups), *map(self.to_fix, labels))))
+
+
+def crops(name: Name | None) -> list[int]:
+    return list(name.crops[:STRIP]) if name else []
+
+
+def examples(group: SubConcept) -> list[int]:
+    """The crops that gave a sub-concept its name, or else its most typical members."""
+    return crops(group.name) or group.members[:STRIP].tolist()
+
+
+def _pair_rows(pairs: DataFrame) -> list[int]:
+    return list(dict.fromkeys(pairs[["row", "other_row"]].to_numpy(int).ravel().tolist()))
+
+
+def _in_turn(lists: Iterable[Rows]) -> list[int]:
+    return list(dict.fromkeys(row for turn in zip_longest(*lists) for row in turn if row is not None))
+
+
+def _outliers(table: DataFrame) -> list[Outliers]:
+    found = []
+    for concept, lines in table.groupby("concept", observed=True):
+        if len(lines) >= MIN_OUTLIER_SAMPLES:
+            first = lines.head(min(STRIP, len(lines) // 2))
+            unusual = dict(zip(first["row"].tolist(), first["score"].tolist(), strict=True))
+            found.append(Outliers(str(concept), len(lines), lines["row"].iloc[:-4:-1].tolist(), unusual))
+    return sorted(found, key=lambda each: -each.samples)[:CONCEPTS]

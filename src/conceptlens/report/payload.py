@@ -1,0 +1,160 @@
+"""The data that the report's scripts draw from. `static/study/data.js` reads it."""
+
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.cluster.hierarchy import leaves_list, linkage
+from scipy.spatial.distance import squareform
+
+from conceptlens.analysis.hierarchy import Tree
+from conceptlens.pipeline.results import Dendrogram, LayerResults
+from conceptlens.report.evidence import CONCEPTS, NEIGHBOURS, Evidence
+from conceptlens.report.palette import COLOURS, GREY
+from conceptlens.report.pictures import Pictures, projections
+from conceptlens.report.privacy import file_name
+from conceptlens.store.folder import StudyFolder
+
+PAIRS = 6000  # behind a layer's overlap matrix
+
+Json = dict[str, Any]
+
+
+def payload(folder: StudyFolder, evidence: Evidence, pictures: Pictures) -> Json:
+    results = evidence.results
+    concepts = pd.Index(results.concepts, dtype=object)
+    core = np.union1d(evidence.on_map, list(pictures.samples)).astype(int)  # these come with their neighbours
+    layers = [_charts(layer, concepts, evidence.on_map, core) for layer in results.layers.values()]
+    rows = np.unique(np.fromiter(chain(evidence.shown(), *map(_rows, layers)), int))
+    samples = folder.samples.iloc[rows]
+    for charts, layer in zip(layers, results.layers.values(), strict=True):
+        charts.update(_fits(folder, layer, concepts, rows))
+        charts["projections"] = projections(folder, layer.layer, list(pictures.samples))
+    return {
+        "concepts": results.concepts,
+        "counts": folder.samples["concept"].value_counts().reindex(concepts).tolist(),
+        "colours": COLOURS,
+        "grey": GREY,
+        "distance": results.distance,
+        "best": list(results.layers).index(results.best_layer),
+        "layers": layers,
+        "samples": {
+            "row": rows.tolist(),
+            "image": [file_name(name) for name in samples["image"]],
+            "concept": concepts.get_indexer(samples["concept"]).tolist(),
+            "ids": [[str(each) for each in ids] for ids in samples["annotation_ids"]],
+            "area": _numbers(samples["area"], 6),
+        },
+        "scenes": pictures.scenes,
+        "pictures": [{"row": row, **record} for row, record in pictures.samples.items()],
+    }
+
+
+def _matrix_order(layer: LayerResults, concepts: pd.Index) -> tuple[np.ndarray, np.ndarray]:
+    """The most confused concepts, twice: with confused ones side by side, and worst first."""
+    excess = np.nan_to_num(layer.overlap_matrix - layer.overlap_control).clip(0)
+    np.fill_diagonal(excess, 0)
+    counts = layer.concepts.set_index("concept")["samples"].reindex(concepts).to_numpy()
+    sure = concepts.isin([name for confusion in layer.confusions for name in confusion.concepts])
+    overlapped = np.nan_to_num(layer.overlap_matrix).max(1) * counts
+    ranked = np.lexsort((-counts, -overlapped, ~sure))[:CONCEPTS]
+    if len(ranked) < 3:
+        return ranked, ranked
+    likeness = (excess + excess.T)[np.ix_(ranked, ranked)]
+    tree = linkage(squareform(2 - likeness, checks=False), "average", optimal_ordering=True)
+    return ranked[leaves_list(tree)], ranked
+
+
+def _charts(layer: LayerResults, concepts: pd.Index, on_map: np.ndarray, core: np.ndarray) -> Json:
+    placed = on_map[np.isfinite(layer.coordinates[on_map]).all(1)]
+    ellipses = layer.ellipses[["weight", "x", "y", "major", "minor", "angle"]].astype(float).round(3)
+    ellipses["concept"] = concepts.get_indexer(layer.ellipses["concept"])
+    x, y = _numbers(layer.coordinates[placed].T)
+    return {
+        "name": layer.layer,
+        "map": {"rows": placed.tolist(), "x": x, "y": y, "ellipses": ellipses.dropna().to_dict("records")},
+        "matrix": _matrix(layer, concepts),
+        "tree": layer.dendrogram and _tree(layer.dendrogram),
+        "curves": {name: _numbers(column) for name, column in layer.curves.items()},
+        "neighbours": {
+            "of": core.tolist(),
+            "rows": layer.neighbours[core, :NEIGHBOURS].tolist(),
+            "distances": _numbers(layer.neighbour_distances[core, :NEIGHBOURS], 2),
+        },
+    }
+
+
+def _matrix(layer: LayerResults, concepts: pd.Index) -> Json:
+    order, ranked = _matrix_order(layer, concepts)
+    cells = np.ix_(order, order)
+    pairs = layer.confused_pairs
+    own, other = concepts.get_indexer(pairs["concept"]), concepts.get_indexer(pairs["other"])
+    # Strong cells keep more of their pairs than weak ones.
+    turn = pairs.groupby(["concept", "other"], observed=True).cumcount().to_numpy()
+    need = np.argsort((turn + 0.1) / layer.overlap_matrix[own, other], kind="stable")
+    kept = np.sort(need[(np.isin(own, order) & np.isin(other, order))[need]][:PAIRS])
+    return {
+        "order": order.tolist(),
+        "ranked": ranked.tolist(),
+        "overlap": _numbers(layer.overlap_matrix[cells]),
+        "control": _numbers(layer.overlap_control[cells], 2),
+        "separation": _numbers(layer.separation_matrix[cells], 2),
+        "pairs": pairs[["row", "other_row"]].to_numpy(int)[kept].tolist(),
+    }
+
+
+def _tree(dendrogram: Dendrogram) -> Json:
+    """The clusters and the branches above them, children before parents."""
+    tree = Tree(dendrogram.linkage)
+    places: dict[int, int] = {}
+    nodes = []
+    merges = enumerate(tree.children, tree.n)
+    for node, children in chain(((node, []) for node in dendrogram.selected), merges):
+        if all(child in places for child in children):
+            places[node] = len(nodes)
+            nodes.append(
+                {
+                    "start": int(tree.starts[node]),
+                    "size": int(tree.sizes[node]),
+                    "height": round(float(tree.heights[node]), 4),
+                    "children": [places[child] for child in children],
+                }
+            )
+    return {"rows": dendrogram.rows[tree.order].tolist(), "nodes": nodes}
+
+
+def _rows(charts: Json) -> list[int]:
+    lists = [
+        *charts["neighbours"]["rows"],
+        *charts["matrix"]["pairs"],
+        (charts["tree"] or {}).get("rows", []),
+    ]
+    return [row for rows in lists for row in rows if row >= 0]
+
+
+def _fits(folder: StudyFolder, layer: LayerResults, concepts: pd.Index, rows: np.ndarray) -> Json:
+    """Columns that are aligned with the samples, and lists of the few that are special."""
+    fits = folder.fits(layer.layer)
+    groups = np.full(len(folder.samples), -1)
+    for number, group in enumerate(layer.sub_concepts):
+        groups[group.members] = number
+    suspects = layer.suspects[layer.suspects["row"].isin(rows)]
+    suspects = suspects[suspects["likely"] | (suspects["score"] > 0)]
+    return {
+        "iou": _numbers(fits.iou[rows], 2),
+        "context": _numbers(fits.context[rows], 2) if np.isfinite(fits.context).any() else None,
+        "group": groups[rows].tolist(),
+        "groups": [group.title for group in layer.sub_concepts],
+        "failures": {int(row): str(fits.status[row]) for row in rows[~fits.ok[rows]]},
+        "suspects": {
+            int(line.row): [concepts.get_loc(line.suggested), round(float(line.score), 3), bool(line.likely)]
+            for line in suspects.itertuples()
+        },
+    }
+
+
+def _numbers(values: Any, digits: int = 3) -> list[Any]:
+    """Rounded, with None where JSON has no number."""
+    array = np.asarray(values, float)
+    return np.where(np.isfinite(array), array.round(digits), np.array(None)).tolist()

@@ -1,0 +1,39 @@
+// Starts the report: paints the tiles, draws the open view's chart, and says what a click does.
+import { drawCurves } from "curves.js";
+import { data, rowsOf } from "data.js";
+import { all } from "dom.js";
+import { showGallery, showSample } from "drawer.js";
+import { drawMap } from "map.js";
+import { drawMatrix } from "matrix.js";
+import { follow } from "routes.js";
+import { change, onChange, state } from "state.js";
+import { sortBy } from "tables.js";
+import { watch } from "tiles.js";
+import { drawTree } from "tree.js";
+
+const CHARTS = { confusions: drawMatrix, map: drawMap, tree: drawTree, layers: drawCurves };
+
+const CLICKS = {
+  // A notebook shows the report in a frame without an address of its own, where a plain link would leave it.
+  "a[href^='#']": (node, event) => {
+    event.preventDefault();
+    location.hash = node.getAttribute("href");
+  },
+  ".tile": node => showSample(Number(node.dataset.row), Boolean(node.closest("#drawer"))),
+  "[data-rows]": ({ dataset: { title, rows, total } }) => showGallery({ title, rows: rows.split(" ").map(Number), total: Number(total) }),
+  "[data-concept]": ({ dataset: { concept } }) => showGallery({ title: data.concepts[concept], rows: rowsOf(Number(concept)), total: data.counts[concept] }),
+  ".sort": node => sortBy(node.parentNode),
+};
+
+addEventListener("click", event => {
+  const [selector, act] = Object.entries(CLICKS).find(([each]) => event.target.closest(each)) ?? [];
+  if (!act) return;
+  const evidence = event.target.closest("[data-in-layer]");
+  if (evidence) change({ layer: Number(evidence.dataset.inLayer) });
+  act(event.target.closest(selector), event);
+});
+
+onChange(() => CHARTS[state.view]?.());
+all(".tile").forEach(watch);
+follow();
+document.body.dataset.ready = "";

@@ -1,0 +1,54 @@
+// The drawer's page for one sample: its mask, its projection and its nearest neighbours.
+import { download } from "csv.js";
+import { data, neighbours, pictureOf, sample } from "data.js";
+import { element, fixed, percent } from "dom.js";
+import { paintCloseUp, paintScene } from "paint.js";
+import { tile } from "tiles.js";
+
+function figure(id, caption, paint) {
+  const canvas = element("canvas", { id, role: "img", ariaLabel: caption });
+  paint(canvas);
+  return element("figure", {}, canvas, element("figcaption.small.muted", {}, caption));
+}
+
+function pictures(row, layer, { iou }) {
+  if (!pictureOf(row)) return element("p.notice", {}, "This file has no picture of this sample.");
+  return element("div.views", {},
+    figure("close-up", "Close-up", canvas => paintCloseUp(canvas, row, 400)),
+    figure("mask", "Mask", canvas => paintScene(canvas, row, 420)),
+    figure("projection", `Projection, IoU ${fixed(iou)}`, canvas => paintScene(canvas, row, 420, layer)));
+}
+
+function facts(layer, { ids, area, group, context, status, suggested, score, likely }) {
+  const lines = [
+    [ids.length === 1 ? "Annotation" : "Annotations", ids.join(", ")],
+    ["Size", `${percent(area)} of the image`],
+    ["Layer", layer.name],
+    status !== "ok" && ["Fit failed", status],
+    group && ["Sub-concept", group],
+    context != null && ["Context score", fixed(context)],
+    suggested && ["Looks like", `${suggested} (score ${fixed(score)}${likely ? ", the label is probably wrong" : ""})`],
+  ].filter(Boolean);
+  return element("dl.terms", {}, lines.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]));
+}
+
+function nearest(row, layer) {
+  const found = neighbours(row, layer);
+  if (!found) return element("p.muted", {}, "They are not in this file. `conceptlens similar` finds them.");
+  if (!found.length) return element("p.muted", {}, "This sample has no neighbours in this layer.");
+  const tiles = found.map(([other, distance]) => tile(other, `${fixed(distance)} ${sample(other, layer).concept}`));
+  return element("div.gallery", { id: "neighbours" }, tiles);
+}
+
+export function samplePage(row, layer) {
+  const known = sample(row, layer);
+  return [
+    element("div.spread", {},
+      element("div", {}, element("h2", {}, known.concept), element("p.small.muted", {}, known.image)),
+      element("button.link", { onclick: () => download([row], layer) }, "Download CSV")),
+    pictures(row, layer, known),
+    element("h3", {}, `Nearest neighbours, by ${data.distance} distance`),
+    nearest(row, layer),
+    facts(layer, known),
+  ];
+}

@@ -1,0 +1,82 @@
+"""Writes a study's report: the templates give the text, and the scripts add charts and pictures."""
+
+from importlib.resources import files
+from pathlib import Path
+
+from markupsafe import Markup
+
+from conceptlens.data.dataset import Tally
+from conceptlens.pipeline.results import Results
+from conceptlens.progress import note
+from conceptlens.report import evidence as choice
+from conceptlens.report.evidence import Evidence
+from conceptlens.report.page import STATIC, data_uri, write_page
+from conceptlens.report.payload import payload
+from conceptlens.report.pictures import Pictures, make_pictures
+from conceptlens.report.privacy import file_name, without_folders
+from conceptlens.store.folder import StudyFolder
+
+# These keep a report under 25 MB for a small study, and under 50 MB for a large one.
+SMALL_STUDY = 2000
+PICTURE_BYTES = {"small": 14_000_000, "large": 24_000_000}
+
+
+def write_report(folder: StudyFolder, results: Results, path: Path | str) -> Path:
+    """Writes one HTML file that works offline, and returns its path."""
+    evidence = Evidence(folder.samples, results)
+    budget = PICTURE_BYTES["small" if len(folder.samples) <= SMALL_STUDY else "large"]
+    pictures = make_pictures(folder, evidence.by_need(), budget)
+    known = [folder.path, folder.root.resolve(), Path(folder.data.source or ""), Path.home()]
+    return write_page(
+        "study.html",
+        Path(path),
+        folder=folder,
+        results=results,
+        evidence=evidence,
+        choice=choice,
+        concept_numbers={concept: number for number, concept in enumerate(results.concepts)},
+        layer_numbers={layer: number for number, layer in enumerate(results.layers)},
+        private=lambda text: without_folders(str(text), known),
+        file_name=file_name,
+        warnings=_warnings(pictures),
+        notes=list(
+            dict.fromkeys([*_sampling(folder, evidence, pictures), *results.notes, *folder.data.notes])
+        ),
+        data=payload(folder, evidence, pictures),
+        modules=_modules(),
+        plotly=Markup((files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8")),
+    )
+
+
+def _warnings(pictures: Pictures) -> list[str]:
+    names = {f"image {state}": list(map(file_name, names)) for state, names in pictures.unavailable.items()}
+    warnings = [
+        f"{line}. Their masks are shown without a photograph. Run `conceptlens fit` again with the images' "
+        "present place, then `conceptlens report`."
+        for line in Tally(names).lines()
+    ]
+    for warning in warnings:
+        note(warning)
+    return warnings
+
+
+def _sampling(folder: StudyFolder, evidence: Evidence, pictures: Pictures) -> list[str]:
+    total, notes = len(folder.samples), []
+    if not evidence.whole:
+        notes.append(
+            f"The map shows a seeded sample of {len(evidence.on_map):,} of the {total:,} samples, drawn from "
+            f"every concept, and a group's gallery lists its first {choice.LISTED}. Precision, overlap, "
+            "outliers and suspects come from all samples. `conceptlens export` lists them all."
+        )
+    if len(pictures.samples) < total:
+        notes.append(
+            f"To stay small enough to mail, this file has pictures of {len(pictures.samples):,} of the "
+            f"{total:,} samples, those that the findings point at first."
+        )
+    return notes
+
+
+def _modules() -> dict[str, dict[str, str]]:
+    """An import map, which lets the scripts import each other by name inside one file."""
+    scripts = sorted((STATIC / "study").glob("*.js"))
+    return {"imports": {each.name: data_uri(each.read_bytes(), "text/javascript") for each in scripts}}
