@@ -44,6 +44,10 @@ class StudyFolder:
         """A row per annotation. `key` is its sample's, or missing if it belongs to none."""
         return read_index(self.path, self.data.index, "regions")
 
+    def rows(self, keys: Sequence[str] | np.ndarray) -> np.ndarray:
+        """The samples with these keys; −1 for a key that is retired or unknown."""
+        return self._keys.get_indexer(keys)
+
     def image_path(self, row: int) -> Path:
         return self.root / self.samples["path"].iat[row]
 
@@ -88,13 +92,16 @@ class StudyFolder:
         return repr((manifest.model.fingerprint, manifest.layers, manifest.settings))
 
     @cached_property
+    def _keys(self) -> pd.Index:
+        return pd.Index(self.samples["key"].to_numpy(object), dtype=object)
+
+    @cached_property
     def _places(self) -> tuple[list[Path], np.ndarray, np.ndarray]:
         """The shards, and for each sample the number of its shard and its position there."""
         shards = list_shards(self.path)
-        keys = pd.Index(self.samples["key"].to_numpy(object), dtype=object)
-        shard, position = np.full((2, len(keys)), -1)
+        shard, position = np.full((2, len(self.samples)), -1)
         for number, path in enumerate(shards):
-            rows = keys.get_indexer(to_numpy(read_table(path, ["key"])["key"]))
+            rows = self.rows(to_numpy(read_table(path, ["key"])["key"]))
             live = np.flatnonzero(rows >= 0)
             shard[rows[live]], position[rows[live]] = number, live
         if missing := int((shard < 0).sum()):

@@ -1,21 +1,18 @@
 """The two tables that say which samples are current. A fit that no sample's key names is retired."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from conceptlens.files import digest
 from conceptlens.store.shards import read_table, write_table
 
-if TYPE_CHECKING:
-    from pandas import DataFrame
-
 FOLDER = "index"
-BOX = pa.list_(pa.int32())  # x0, y0, x1, y1 in pixels, the ends excluded
 SCHEMAS = {
     "samples": pa.schema(
         {
@@ -30,7 +27,7 @@ SCHEMAS = {
             "concept": pa.string(),
             "annotation_ids": pa.list_(pa.string()),
             "area": pa.float64(),
-            "box": BOX,
+            "box": pa.list_(pa.int32()),  # x0, y0, x1, y1 in pixels, the ends excluded
             "mask": pa.binary(),
             "void": pa.binary(),
             "from_box": pa.bool_(),
@@ -46,7 +43,7 @@ SCHEMAS = {
             "concept": pa.string(),
             "annotation_id": pa.string(),
             "area": pa.float64(),
-            "box": BOX,
+            "box": pa.list_(pa.float64()),  # the label file's own, where it gives one
             "mask": pa.binary(),
             "crowd": pa.bool_(),
             "from_box": pa.bool_(),
@@ -54,26 +51,32 @@ SCHEMAS = {
     ),
 }
 IDS = ("image_id", "annotation_id", "annotation_ids")
-WHOLE_NUMBER = re.compile(r"^(0|-?[1-9][0-9]{0,17})$")
+WHOLE_NUMBER = r"^(0|-?[1-9][0-9]{0,17})$"
 
 
-def write_index(study: Path, tables: Mapping[str, Sequence[Mapping[str, Any]]]) -> str:
+def _table(rows: Iterable[Mapping[str, Any]], schema: pa.Schema) -> pa.Table:
+    rest = iter(rows)
+    parts = iter(lambda: list(islice(rest, 8192)), [])
+    return pa.Table.from_batches((pa.RecordBatch.from_pylist(part, schema) for part in parts), schema)
+
+
+def write_index(study: Path, tables: Mapping[str, Iterable[Mapping[str, Any]]]) -> str:
     """Writes the rows of `samples` and `regions`, and returns the name that their content gives them."""
-    built = {kind: pa.Table.from_pylist(rows, SCHEMAS[kind]) for kind, rows in tables.items()}
+    built = {kind: _table(rows, SCHEMAS[kind]) for kind, rows in tables.items()}
     name = digest(*(memoryview(part.serialize()) for table in built.values() for part in table.to_batches()))
     for kind, table in built.items():
         write_table(study / FOLDER / f"{name}.{kind}.parquet", table)
     return name
 
 
-def read_index(study: Path, name: str, kind: str) -> "DataFrame":
+def read_index(study: Path, name: str, kind: str) -> pd.DataFrame:
     """Ids come back as numbers if all of a column's are numbers."""
     table = read_table(study / FOLDER / f"{name}.{kind}.parquet", SCHEMAS[kind].names)
     for column in set(IDS) & set(table.column_names):
         ids = table[column]
         nested = pa.types.is_list(ids.type)
         flat = pc.list_flatten(ids) if nested else ids
-        if pc.all(pc.match_substring_regex(flat, WHOLE_NUMBER.pattern), skip_nulls=False).as_py():
+        if pc.all(pc.match_substring_regex(flat, WHOLE_NUMBER), skip_nulls=False).as_py():
             numbers = ids.cast(pa.list_(pa.int64()) if nested else pa.int64())
             table = table.set_column(table.column_names.index(column), column, numbers)
     return table.to_pandas()

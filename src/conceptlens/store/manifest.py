@@ -44,6 +44,7 @@ class DataRecord:
     supercategories: dict[str, str] = field(default_factory=dict)
     concepts: list[str] | None = None  # the filter, if there was one
     notes: list[str] = field(default_factory=list)  # what was skipped or read in a special way
+    skipped: dict[str, list[str]] = field(default_factory=dict)  # the same in full: names by reason
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Immutable Parquet files of fits: a row per sample, and a column `LAYER_NUMBER/FIELD` per layer and field."""
+"""Immutable Parquet files of fits: a row per sample, and a column `NUMBER/FIELD` per layer and field."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields

@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -53,9 +53,10 @@ def locked(study: Path) -> Iterator[None]:
 
 
 def start(study: Path, wanted: Manifest) -> Manifest:
-    """Starts a study, or resumes one with the same model and settings."""
+    """Starts a study, or resumes one with the same model and settings. One without a fit starts anew."""
     stored = existing(study)
-    if stored is None:
+    if stored is None or not (stored.data or shards.list_shards(study)):
+        (study / STATISTICS).unlink(missing_ok=True)
         wanted.write(study)
         return wanted
     before, now = _identity(stored), _identity(wanted)
@@ -64,7 +65,7 @@ def start(study: Path, wanted: Manifest) -> Manifest:
     ]
     if changed:
         raise ConceptLensError(
-            f"{study} was fitted with another {'; '.join(changed)}. It is left as it was: "
+            f"{study} was fitted with other settings: {'; '.join(changed)}. It is left as it was: "
             "choose another folder, or delete this one."
         )
     return stored
@@ -74,7 +75,7 @@ def _identity(manifest: Manifest) -> dict[str, Any]:
     return {
         "input size": "x".join(map(str, manifest.model.size)),
         "hash of weights and preprocessing": manifest.model.fingerprint,
-        "set of layers": ",".join(sorted(layer.name for layer in manifest.layers)),
+        "layers": ",".join(sorted(layer.name for layer in manifest.layers)),
         **manifest.settings,
     }
 
@@ -93,7 +94,7 @@ def fitted_keys(study: Path) -> set[str]:
 
 def commit(study: Path, manifest: Manifest, data: DataRecord) -> None:
     """Makes `data` and its index current, and deletes older indexes and what was derived from them."""
-    if manifest.data is None or asdict(manifest.data) != asdict(data):
+    if manifest.data != data:
         replace(manifest, data=data).write(study)
     for pattern in (f"{index.FOLDER}/*.parquet", "cache/*.npz"):
         for path in study.glob(pattern):

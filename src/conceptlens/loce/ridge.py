@@ -1,0 +1,44 @@
+"""The `ridge` recipe: u = argmin mean[(u·z − t)²] + λ‖u‖², with z and t centred over each image.
+
+z is the whitened activation of a cell, and t the share of the cell that the mask covers.
+"""
+
+import torch
+from torch import Tensor
+
+from conceptlens.loce.targets import Groups, Targets
+from conceptlens.loce.whitening import Whitening
+
+PENALTY = 5.0
+
+
+def fit_ridge(views: Tensor, targets: Targets, whitening: Whitening, penalty: float = PENALTY) -> Tensor:
+    """The LoCEs u/‖u‖, n × C. Samples with one image and one void share a factorisation."""
+    _, count, height, width, channels = views.shape
+    groups = Groups(list(zip(targets.images, targets.voids, strict=True)), views.device)
+    cover, weight = (each.flatten(1) for each in targets.at((height, width)))
+    share = groups.pack((cover / weight.clamp(min=1e-6)).clamp_(max=1)).mT[:, None]
+    weight = weight[groups.first][:, None, :, None]
+    weight = weight / weight.sum(2, keepdim=True)
+
+    def centred(values: Tensor) -> Tensor:
+        return (values - weight.mT @ values).mul_((weight / count).sqrt()).flatten(1, 2)
+
+    a = centred(targets.select(views, groups).flatten(2, 3))
+    t = centred(share.expand(-1, count, -1, -1))
+    if channels < 2 * a.shape[1]:
+        # For the filter f = Wu the penalty is λ·fᵀ(Σ + τI)f, and no activation has to be whitened.
+        filters = _solve(torch.baddbmm(whitening.covariance, a.mT, a, beta=penalty), a.mT @ t)
+        u = groups.unpack(filters.mT) @ whitening.inverse
+    else:
+        z = a @ whitening.matrix
+        identity = torch.eye(z.shape[1], device=z.device)
+        u = groups.unpack(_solve(torch.baddbmm(identity, z, z.mT, beta=penalty), t).mT @ z)
+    return u / u.norm(dim=1, keepdim=True)
+
+
+def _solve(systems: Tensor, right: Tensor) -> Tensor:
+    factor, failed = torch.linalg.cholesky_ex(systems.mT)
+    half = torch.linalg.solve_triangular(factor, right, upper=False)
+    solution = torch.linalg.solve_triangular(factor.mT, half, upper=True)
+    return solution.masked_fill_(failed[:, None, None] > 0, torch.nan)
