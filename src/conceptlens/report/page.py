@@ -12,6 +12,7 @@ from markupsafe import Markup
 from PIL import Image
 
 from conceptlens.files import atomic
+from conceptlens.pipeline.wording import counted
 
 STATIC = Path(__file__).with_name("static")
 TEMPLATES = Path(__file__).with_name("templates")
@@ -45,10 +46,6 @@ def data_uri(content: bytes, media_type: str) -> str:
 def number(value: float | None, spec: str = ".2f") -> str:
     """A formatted number, or a dash where it is undefined."""
     return MISSING if value is None or not math.isfinite(value) else format(value, spec)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _static(name: str) -> Markup:

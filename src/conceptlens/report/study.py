@@ -13,7 +13,8 @@ from conceptlens.report.evidence import Evidence
 from conceptlens.report.page import STATIC, data_uri, write_page
 from conceptlens.report.payload import payload
 from conceptlens.report.pictures import Pictures, make_pictures
-from conceptlens.report.privacy import file_name, without_folders
+from conceptlens.report.privacy import file_name
+from conceptlens.report.prose import Prose
 from conceptlens.store.folder import StudyFolder
 
 # These keep a report under 25 MB for a small study, and under 50 MB for a large one.
@@ -36,7 +37,7 @@ def write_report(folder: StudyFolder, results: Results, path: Path | str) -> Pat
         choice=choice,
         concept_numbers={concept: number for number, concept in enumerate(results.concepts)},
         layer_numbers={layer: number for number, layer in enumerate(results.layers)},
-        private=lambda text: without_folders(str(text), known),
+        prose=Prose(results.concepts, known),
         file_name=file_name,
         warnings=_warnings(pictures),
         notes=list(

@@ -40,7 +40,7 @@ export function galleryPage({ title, text, pairs, rows = [...new Set(pairs.flat(
       element("button.button", { id: "download", onclick: () => download(rows, layer) }, "Download CSV")),
     gaps.length > 0 && element("p.notice.small", {}, gaps.join(" ")),
     pairs
-      ? element("div.pairs", {}, pairs.map(pair => element("div.pair", {}, pair.map(row => tile(row)))))
+      ? element("div.pairs", {}, pairs.map(pair => element("div.joined", {}, pair.map(row => tile(row)))))
       : [tags(rows), ...tiles([...pictured, ...bare])],
   ].flat();
 }
