@@ -69,14 +69,17 @@ class Bank:
         return squared / 2 if self.distance == "cosine" else np.sqrt(squared)
 
     def nearest(
-        self, queries: np.ndarray, k: int, excluded: np.ndarray | None = None
+        self, queries: np.ndarray, k: int, groups: tuple[np.ndarray, np.ndarray] | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each query's k nearest vectors and their distances, without those that `excluded` indexes."""
+        """Each query's k nearest vectors and their distances.
+
+        `groups` holds the queries' and the bank's groups. A query finds nothing in its own group.
+        """
         found = np.empty((len(queries), k), np.int32)
         distances = np.empty((len(queries), k), np.float32)
         for part, block, noise in self.blocks(queries):
-            if excluded is not None:
-                block[:, excluded] = np.inf
+            if groups is not None:
+                block[groups[0][part, None] == groups[1]] = np.inf
             found[part], squared = smallest(block, noise, k)
             distances[part] = self.distances(squared)
         return found, distances
@@ -113,24 +116,5 @@ def neighbours(
     vectors: np.ndarray, k: int, distance: str = "cosine", groups: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each vector's k nearest others, outside its own group if there are groups, and their distances."""
-    bank = Bank(vectors, distance)
-    found, distances = np.empty((len(vectors), k), np.int32), np.empty((len(vectors), k), np.float32)
-    hider = Hider(np.arange(len(vectors)) if groups is None else groups)
-    for part, block, noise in bank.blocks(vectors):
-        hider.hide(block, part)
-        found[part], squared = smallest(block, noise, k)
-        distances[part] = bank.distances(squared)
-    return found, distances
-
-
-class Hider:
-    """Puts the pairs within a group out of reach."""
-
-    def __init__(self, groups: np.ndarray) -> None:
-        self.order = np.argsort(groups, kind="stable")
-        self.first = np.searchsorted(groups[self.order], groups)
-        self.sizes = np.searchsorted(groups[self.order], groups, "right") - self.first
-
-    def hide(self, block: np.ndarray, part: slice) -> None:
-        rows = np.repeat(np.arange(len(block)), self.sizes[part])
-        block[rows, self.order[self.first[part][rows] + places(rows)]] = np.inf
+    groups = np.arange(len(vectors)) if groups is None else groups
+    return Bank(vectors, distance).nearest(vectors, k, (groups, groups))

@@ -25,7 +25,7 @@ def euclidean_pairs(points: np.ndarray) -> np.ndarray:
 
 
 class Tree:
-    """A dendrogram of n leaves. Nodes are numbered as in SciPy, and a cut is a list of nodes, left to right."""
+    """A dendrogram of n leaves. Nodes are numbered as in SciPy. A cut lists nodes from left to right."""
 
     def __init__(self, linkage: np.ndarray) -> None:
         self.linkage = linkage

@@ -1,6 +1,7 @@
-"""Means with 95% intervals. NaN values are left out, and values of one group (an image) count as dependent."""
+"""Means with 95% intervals. NaN is left out, and the values of one group (an image) count as dependent."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import stdtr, stdtrit
 
 Interval = tuple[float, float, float]  # the mean, and the ends of its interval
@@ -9,13 +10,19 @@ Z = 1.959963984540054
 MUTUAL = 2.0
 
 
+def wilson_ends(share: ArrayLike, size: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """Wilson's interval for shares of `size` independent trials. A size need not be whole."""
+    p, n = np.asarray(share, float), np.asarray(size, float)
+    centre = (n * p + Z**2 / 2) / (n + Z**2)
+    half = Z * np.sqrt(n * np.maximum(p * (1 - p), 0) + Z**2 / 4) / (n + Z**2)
+    return np.clip(centre - half, 0, p), np.clip(centre + half, p, 1)
+
+
 def wilson(share: float, size: float) -> Interval:
-    """Wilson's interval for a share of `size` independent trials. The size need not be whole."""
     if not size > 0:
         return np.nan, np.nan, np.nan
-    centre = (share + Z**2 / (2 * size)) / (1 + Z**2 / size)
-    half = Z * np.sqrt(max(share * (1 - share), 0) / size + (Z / (2 * size)) ** 2) / (1 + Z**2 / size)
-    return float(share), float(np.clip(centre - half, 0, share)), float(np.clip(centre + half, share, 1))
+    low, high = wilson_ends(share, size)
+    return float(share), float(low), float(high)
 
 
 def _mean_and_variance(values: np.ndarray, groups: np.ndarray | None) -> tuple[float, float, int]:

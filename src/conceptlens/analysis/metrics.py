@@ -1,6 +1,6 @@
 """Retrieval, overlap and separation, with what each gives under shuffled labels. NaN is "undefined".
 
-Retrieval and `overlapped` give one value per vector, so that any subset can be averaged or two studies paired.
+Retrieval and `overlapped` give one value per vector, so that subsets can be averaged and studies paired.
 """
 
 import numpy as np

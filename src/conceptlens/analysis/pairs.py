@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from conceptlens.analysis.distances import Bank, Hider, smallest
+from conceptlens.analysis.distances import Bank, smallest
 from conceptlens.analysis.grouping import places
 
 WITNESSES = 6
@@ -50,7 +50,8 @@ def all_pairs(
     spans = {
         label: slice(ends[label] - sizes[label], ends[label]) for label in np.flatnonzero(sizes).tolist()
     }
-    bank, hider = Bank(ordered, distance), Hider(order if groups is None else groups[order])
+    bank = Bank(ordered, distance)
+    groups = (order if groups is None else np.unique(groups, return_inverse=True)[1][order]).astype(np.int32)
     tally = _Tally(labels, len(sizes), k)
     for part, block, noise in bank.blocks(ordered):
         rows = order[part]
@@ -61,7 +62,7 @@ def all_pairs(
             own = labels[rows] == label
             within = bank.distances(block[own, spans[label]], noise[own])
             tally.cumulative[rows[own]] = within.sum(1, np.float64)
-        hider.hide(block, part)
+        block[groups[part, None] == groups] = np.inf
         for label, span in spans.items():
             columns = span.start + block[:, span].argmin(1)
             nearest[:, label], partner[:, label] = block[np.arange(len(rows)), columns], order[columns]

@@ -23,6 +23,7 @@ MOST = 400  # vectors that are searched; the others join the nearest centroid
 COMPONENTS = 10
 DEPTH = 4  # the test looks at the best 1, 2, … of this many splits together
 DRAWS, ALPHA = 40, 0.02
+TAIL = 12  # degrees of freedom of the t distribution that extends the draws, whose tail is heavy
 RESAMPLES, STABLE = 12, 0.65
 
 
@@ -60,12 +61,16 @@ def sub_concepts(vectors: np.ndarray, seed: int = 0, groups: np.ndarray | None =
 
 
 def _components(points: np.ndarray) -> np.ndarray:
-    """The leading columns of U·S."""
+    """The leading columns of U·S, less the noise floor that the next eigenvalue shows."""
     centred = points - points.mean(0)
     wide = centred.shape[1] >= len(centred)
     variances, axes = np.linalg.eigh(centred @ centred.T if wide else centred.T @ centred)
-    kept = np.flatnonzero(variances > 1e-12 * np.sum(points**2))[-COMPONENTS:]
-    return axes[:, kept] * np.sqrt(variances[kept]) if wide else centred @ axes[:, kept]
+    variances, axes = variances[::-1], axes[:, ::-1]
+    wanted = min(COMPONENTS, len(points) // SMALLEST)
+    kept = np.flatnonzero(variances[:wanted] > 1e-12 * np.sum(points**2))
+    floor = 0.95 * variances[: wanted + 1][-1] if len(variances) > 3 else 0
+    directions = axes[:, kept] if wide else centred @ axes[:, kept] / np.sqrt(variances[kept])
+    return directions * np.sqrt(variances[kept] - floor)
 
 
 def _ward(scores: np.ndarray) -> np.ndarray:
@@ -88,14 +93,15 @@ def _explained(merges: np.ndarray, smallest: int) -> np.ndarray:
 
 def _p_value(scores: np.ndarray, merges: np.ndarray, smallest: int, rng: np.random.Generator) -> float:
     observed, scales = _explained(merges, smallest), np.linalg.norm(scores, axis=0)
-    draws = rng.standard_normal((DRAWS, *scores.shape))
     null = []
-    for draw in draws:
-        null.append(_explained(_ward(np.linalg.qr(draw - draw.mean(0))[0] * scales), smallest))
-        if len(null) == DRAWS // 4 and np.all(np.sum(null >= observed, axis=0) >= 2):
+    for _ in range(DRAWS):
+        draw = rng.standard_normal(scores.shape)
+        # A small draw often has no large split at all. Allowing it one leaf less keeps the null unimodal.
+        null.append(_explained(_ward(np.linalg.qr(draw - draw.mean(0))[0] * scales), smallest - 1))
+        if len(null) == DRAWS // 4 and np.all(np.sum(np.array(null) >= observed, axis=0) >= 2):
             return 1.0
     z = (observed - np.mean(null, axis=0)) / (np.std(null, axis=0, ddof=1) + 1e-9)
-    return min(1.0, DEPTH * float(stdtr(DRAWS - 1, -z.max())))
+    return min(1.0, min(DEPTH, len(scores) // smallest - 1) * float(stdtr(TAIL, -z.max())))
 
 
 def _divide(

@@ -98,10 +98,12 @@ class LayerResults:
     purity: Estimate  # of the dendrogram's clusters; control: shuffled labels
     overlap: Estimate  # share of samples nearer to another concept than to their own; control: shuffled
     separation: float  # the concepts' mean absolute separation
+    learned: bool  # whether precision is above chance beyond doubt
 
     # One line for each concept. Columns: concept, supercategory, samples, failed, then for each of iou,
     # precision, average_precision and overlap: X, X_low, X_high, X_control; then separation, closest_concept,
-    # closest_row and closest_other_row (the pair that separation hinges on), confused_with, sub_concepts.
+    # closest_row and closest_other_row (the pair that separation hinges on), confused_with (the concept that
+    # its overlapped samples most often lie nearest to), images, sub_concepts.
     concepts: DataFrame
     # The same by supercategory, up to separation. Empty where the labels have no supercategories.
     supercategories: DataFrame
@@ -181,6 +183,7 @@ class Results:
     findings: list[Finding] = field(default_factory=list)  # most important first
     weak_spots: list[WeakSpot] | None = None  # every slice tested, worst first; None without predictions
     notes: list[str] = field(default_factory=list)  # what was skipped or sampled, or cannot be computed
+    names_missing: str | None = None  # why nothing has a name
 
     @property
     def best(self) -> LayerResults:

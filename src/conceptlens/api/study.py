@@ -1,0 +1,168 @@
+"""An open study: its analyses, its report, and the methods that load its model again."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from conceptlens.api.inspection import Inspection
+from conceptlens.api.notebook import Page
+from conceptlens.errors import ConceptLensError, unknown
+from conceptlens.pipeline import similar
+from conceptlens.pipeline.analyse import analyse
+from conceptlens.pipeline.findings import findings
+from conceptlens.pipeline.results import Results
+from conceptlens.pipeline.space import Options
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Study(Inspection):
+    """One model's LoCEs on one data set. Tables are DataFrames.
+
+    Args:
+        model: For the methods that run the model, where the study cannot load it: an `nn.Module` or a string.
+        options: `distance` ("cosine" or "euclidean"), the `k` of precision@k, `exclude_same_image`, `seed`.
+    """
+
+    def __init__(self, path: Path | str, *, model: Any = None, **options: Any) -> None:
+        for name in options.keys() - Options.__annotations__.keys():
+            raise unknown("option", name, Options.__annotations__)
+        self.model, self.options = model, Options(**options)
+        super().__init__(path, self.options)
+
+    def __repr__(self) -> str:
+        return (
+            f"Study({str(self.path)!r}: {self.folder.manifest.model.name}, {len(self.folder.samples):,} samples, "
+            f"{len(self.concepts)} concepts, layers {', '.join(self.layers)})"
+        )
+
+    def using(self, **options: Any) -> Study:
+        """The same study under other options, such as `distance="euclidean"`."""
+        return Study(self.path, **{"model": self.model, **asdict(self.options), **options})
+
+    @cached_property
+    def results(self) -> Results:
+        """All that a report shows. After `report`, it has that report's names and weak spots."""
+        return analyse(self.spaces)
+
+    def findings(self) -> pd.DataFrame:
+        """Plain statements, most important first, with the rows that show them."""
+        columns = ["kind", "text", "detail", "layer", "concepts", "rows"]
+        return pd.DataFrame(map(vars, self.results.findings), columns=columns)
+
+    def report(
+        self,
+        *,
+        names: bool = True,
+        predictions: Path | str | None = None,
+        min_score: float | None = None,
+        out: Path | str | None = None,
+        device: str | None = None,
+        **naming: Any,
+    ) -> Page:
+        """Writes `report.html` into the study, or to `out`, and returns its path, which a notebook displays.
+
+        Args:
+            names: Whether to name sub-concepts and confusions. `naming` takes `encoder`, `vocabulary`, `crops`.
+            predictions: A COCO results file, or "model" for the detector's own output, to find weak spots.
+            min_score: Predictions below it do not count. By default the score with the best F1.
+        """
+        from conceptlens.report.study import write_report
+
+        if min_score is not None and predictions is None:
+            raise ConceptLensError("--min-score is for predictions. Add --predictions FILE.")
+        results = analyse(self.spaces)
+        if names:
+            from conceptlens.pipeline.names import add_names
+
+            add_names(self.folder, results, device=device, **naming)
+        else:
+            results.names_missing = "This report was written without names."
+        results.findings = findings(results)
+        self.results = results
+        return Page(write_report(self.folder, results, out or self.path / "report.html"))
+
+    def figure(self, name: str, **options: Any) -> Figure:
+        """One of the LoCE paper's figures, for publication."""
+        from conceptlens.report.figures import draw
+
+        return draw(name, self.folder, self.results, **options)
+
+    def similar(
+        self,
+        image: Path | str,
+        concept: str | None = None,
+        layer: str | None = None,
+        *,
+        top: int = 10,
+        annotation: int | str | None = None,
+        mask: similar.Mask | None = None,
+        box: Sequence[float] | None = None,
+        **model_options: Any,
+    ) -> pd.DataFrame:
+        """The samples nearest to one of the study's, or to the `mask` or `box` (x0, y0, x1, y1) of any image."""
+        if top < 1:
+            raise ConceptLensError(f"`top` must be 1 or more, not {top}.")
+        if mask is None and box is None:
+            row = similar.sample_row(self.folder, image, concept, annotation)
+            return similar.similar_to_sample(self.spaces[layer], row, top)
+        options = self._with_model(model_options)
+        return similar.similar_to_region(self.spaces[layer], image, concept, mask, box, top, **options)
+
+    def search(self, text: str, **options: Any) -> pd.DataFrame:
+        """The samples that fit a text best. `options`: `top`, `concepts`, `encoder`, `device`."""
+        from conceptlens.pipeline.search import search
+
+        return search(self.folder, text, **options)
+
+    def segment(self, image: Path | str, layer: str | None = None, **options: Any) -> pd.DataFrame:
+        """Each concept's and sub-concept's mask in a new image. `options`: `concepts`, `model`, `device`."""
+        from conceptlens.pipeline.segment import segment
+
+        space = self.spaces[layer]
+        numbers = np.zeros(len(space), int)
+        for label, rows in enumerate(space.members):
+            numbers[rows] = space.split(label).labels
+        return segment(self.folder, image, space.layer, space.spread(numbers, 0), **self._with_model(options))
+
+    def baselines(self, layer: str | None = None, **options: Any) -> pd.DataFrame:
+        """GloCEs and SGloCEs against Net2Vec and NetDissect, on held-out images."""
+        from conceptlens.pipeline.baselines import baselines
+
+        return baselines(self.folder, self.spaces[layer].layer, **self._with_model(options))
+
+    def robustness(self, **options: Any) -> pd.DataFrame:
+        """How much the LoCEs change under Gaussian and salt-and-pepper noise."""
+        from conceptlens.pipeline.robustness import robustness
+
+        return robustness(self.folder, **self._with_model(options))
+
+    def context(self, layer: str | None = None) -> pd.DataFrame:
+        """In a context-free study: how much the model leans on each concept's surroundings."""
+        from conceptlens.pipeline.context import context_scores
+
+        return context_scores(self.folder, self.spaces[layer].layer)
+
+    def relocate(self, images: Path | str) -> Path:
+        """Points the study at its images' new place, and returns that."""
+        from conceptlens.pipeline.catalogue import relocate
+
+        root = relocate(self.folder, images)
+        super().__init__(self.path, self.options)
+        return root
+
+    def _with_model(self, options: dict[str, Any]) -> dict[str, Any]:
+        return options if options.get("model") is not None else {**options, "model": self.model}
+
+
+def open_study(path: Path | str, **options: Any) -> Study:
+    """Opens a study that `fit` has made. It takes the arguments of `Study`."""
+    return Study(path, **options)
