@@ -30,8 +30,14 @@ _LABEL = re.compile(rf"(.+)_({'|'.join(_KINDS)})")
 _IMAGES = "leftImg8bit"
 
 
+def _near(folder: Path) -> list[Path]:
+    """The subfolders, or those of the only one, as unpacking an archive leaves them."""
+    found = subfolders(folder)
+    return found + subfolders(found[0]) if len(found) == 1 else found
+
+
 def recognises(folder: Path) -> bool:
-    nearby = [folder, *folder.parents[:2], *subfolders(folder)]
+    nearby = [folder, *folder.parents[:2], *_near(folder)]
     return any(each.name.startswith(("gtFine", "gtCoarse")) for each in nearby)
 
 
@@ -48,7 +54,7 @@ def _labels(folder: Path) -> dict[str, Path]:
 
 def _image_folders(folder: Path) -> list[Path]:
     for home in (folder, *folder.parents[:4]):
-        if found := [each for each in subfolders(home) if each.name.startswith(_IMAGES)]:
+        if found := [each for each in _near(home) if each.name.startswith(_IMAGES)]:
             return [each for each in found if each.name == _IMAGES] or found
     raise ConceptLensError(f"No {_IMAGES} folder is near {folder}. Give the images' folder with --images.")
 
@@ -63,7 +69,7 @@ def read(folder: Path, request: Request) -> Dataset:
 
     def draw(name: str, label: Path, tally: Tally) -> Canvas:
         place, slash, frame = name.rpartition("/")
-        if not (path := images.get(frame)):
+        if not (path := images.get(frame, within=place)):
             raise Unusable("image not found")
         ids = id_maps.read_ids(label, {})
         canvas = Canvas(f"{place}{slash}{path.name}", path, tally, id_maps.size_of(ids), frame)

@@ -127,7 +127,7 @@ def read(file: Path) -> ClassList:
 def is_list(file: Path) -> bool:
     if file.suffix.lower() in (".yaml", ".yml"):
         try:
-            return re.search(r"^names\s*:", read_text(file, MAX_LIST_BYTES), re.MULTILINE) is not None
+            return re.search(r"""\bnames["']? *:""", read_text(file, MAX_LIST_BYTES)) is not None
         except Unusable:
             return file.stem.lower() in ("data", "dataset")  # so that reading it names the fault
     return file.suffix.lower() == ".names" or _STEMS.fullmatch(file.stem.lower()) is not None

@@ -11,7 +11,7 @@ from conceptlens.data.folders import is_file, relative_name, walk
 from conceptlens.data.locate import NoImages
 from conceptlens.errors import ConceptLensError
 
-_OTHER_TASKS = re.compile(r"captions_|person_keypoints_|image_info_|labels_")
+_OTHER_TASKS = re.compile(r"captions_|person_keypoints_|image_info_")
 _KEYS = (b'"images"', b'"annotations"', b'"categories"')
 _PEEK = 2**20
 

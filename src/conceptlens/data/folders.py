@@ -93,8 +93,10 @@ class Stems:
         paths = walk(folder, suffixes, depth)
         return cls((relative_name(path, folder).removesuffix(path.suffix), path) for path in paths)
 
-    def get(self, stem: str) -> Path | None:
+    def get(self, stem: str, within: str = "") -> Path | None:
+        """`within` is how the path of the file's folder ends, to choose among namesakes."""
         paths = self.files.get(unicodedata.normalize("NFC", stem), [])
+        paths = [path for path in paths if path.parent.as_posix().endswith(f"/{within}")] or paths
         if len(paths) > 1:
             raise Unusable("two files could be meant", f"{paths[0]} and {paths[1]}")
         return paths[0] if paths else None

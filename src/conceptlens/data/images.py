@@ -1,9 +1,12 @@
 """Image files → pixels. Sizes are (height, width)."""
 
 import hashlib
+import io
+import os
 import struct
+import warnings
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -40,6 +43,9 @@ _TURNS = {
 }
 _INVERSE = {6: 8, 8: 6}
 
+# Pillow warns of an attack from 89 million pixels on, which today's cameras exceed. MAX_PIXELS guards here.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
 
 def describe(size: Size) -> str:
     return f"{size[0]} high and {size[1]} wide"
@@ -51,24 +57,30 @@ def check_size(size: Size, kind: str = "image") -> None:
 
 
 @contextmanager
-def decoded(source: Path | BinaryIO, kind: str, name: str) -> Iterator[Image.Image]:
+def decoded(source: BinaryIO, kind: str, name: str) -> Iterator[Image.Image]:
     """The picture with its header read. Whatever goes wrong in decoding it is raised as `Unusable`."""
     try:
         with Image.open(source, formats=_DECODERS) as image:
             if image.height * image.width > MAX_PIXELS:
                 raise Image.DecompressionBombError
             yield image
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+    except Image.DecompressionBombError:
         raise Unusable(f"{kind} {_TOO_LARGE}", name) from None
     except ConceptLensError:
         raise
-    except PermissionError:
-        raise Unusable(f"no permission to read the {kind}", name) from None
     except _DECODING_ERRORS as error:
         raise Unusable(f"{kind} damaged, cut short or in an unknown format", name) from error
 
 
-def opened(path: Path, kind: str = "image") -> AbstractContextManager[Image.Image]:
+class _Bounded(io.BufferedReader):
+    """Pillow asks for as many bytes as a damaged chunk claims to have, and Python would allocate them."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        return super().read(size and min(size, os.fstat(self.fileno()).st_size))
+
+
+@contextmanager
+def opened(path: Path, kind: str = "image") -> Iterator[Image.Image]:
     if not is_file(path):
         raise Unusable(f"{kind} not found", str(path))
     length = path.stat().st_size
@@ -76,7 +88,10 @@ def opened(path: Path, kind: str = "image") -> AbstractContextManager[Image.Imag
         raise Unusable(f"{kind} file beyond the limit of {MAX_IMAGE_BYTES >> 30} GiB", str(path))
     if length == 0:
         raise Unusable(f"{kind} file is empty", str(path))
-    return decoded(path, kind, str(path))
+    if not os.access(path, os.R_OK):
+        raise Unusable(f"no permission to read the {kind}", str(path))
+    with _Bounded(io.FileIO(path)) as file, decoded(file, kind, str(path)) as image:
+        yield image
 
 
 def _orientation(image: Image.Image) -> int:

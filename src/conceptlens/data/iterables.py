@@ -3,6 +3,8 @@
 import io
 import os
 from collections.abc import Iterator, Mapping, Sized
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from conceptlens.data import class_lists, coco, id_maps, masks, shapes
-from conceptlens.data.canvas import VOID, Canvas, scanner
+from conceptlens.data.canvas import Canvas, scanner
 from conceptlens.data.class_lists import ClassList
 from conceptlens.data.dataset import Dataset, Region, Request, Rle, Tally
 from conceptlens.data.images import Size, check_size, spool_file, to_rgb
@@ -27,10 +29,10 @@ def _array(value: Any) -> np.ndarray:
     if hasattr(value, "detach"):
         value = value.detach().cpu()
         value = (value.float() if value.is_floating_point() else value).numpy()
-    array = np.asarray(value)
-    if array.dtype.kind not in "biuf":
-        raise ConceptLensError(f"Expected an array of numbers, not {shown(value)}. {_FORMS}")
-    return array
+    with suppress(ValueError):
+        if (array := np.asarray(value)).dtype.kind in "biuf":
+            return array
+    raise ConceptLensError(f"Expected an array of numbers, not {shown(value)}. {_FORMS}")
 
 
 def _pixels(image: Any) -> Image.Image:
@@ -81,27 +83,42 @@ def _masks(value: Any, size: Size) -> list[Rle]:
     return [masks.encode(each > 0.5) for each in array.reshape(-1, *size)]
 
 
+def _boxes(value: Any) -> list[Any]:
+    layout = getattr(getattr(value, "format", None), "name", "XYXY")  # torchvision's BoundingBoxes have one
+    array = _array(value)
+    if layout != "XYXY" or (array.size and array.shape[1:] != (4,)):
+        raise ConceptLensError(f"Boxes must be N×4 as XYXY in pixels, not {array.shape} as {layout}.")
+    return array.tolist()
+
+
+def _concept(label: Any, classes: ClassList) -> str:
+    return clean_name(label) if isinstance(label, str) else classes.name(label)
+
+
 def _draw_objects(canvas: Canvas, target: Mapping[str, Any], classes: ClassList) -> None:
     """torchvision's detection target."""
     labels = _list(target["labels"])
-    drawn = _masks(target["masks"], canvas.size) if target.get("masks") is not None else None
-    boxes = None if target.get("boxes") is None else _array(target["boxes"]).reshape(-1, 4).tolist()
-    layout = getattr(getattr(target.get("boxes"), "format", None), "name", "XYXY")
-    if layout != "XYXY":
-        raise ConceptLensError(f"The boxes are {layout}. Convert them to XYXY.")
+    drawn = [] if target.get("masks") is None else _masks(target["masks"], canvas.size)
+    boxes = [] if target.get("boxes") is None else _boxes(target["boxes"])
     crowds = _list(target.get("iscrowd", [False] * len(labels)))
-    if (drawn is None and boxes is None) or any(
-        len(e) != len(labels) for e in (drawn, boxes, crowds) if e is not None
-    ):
+    if {len(drawn or boxes), len(boxes or drawn), len(crowds)} != {len(labels)}:
         raise ConceptLensError(f"{canvas.name} needs one mask or box for each of its {len(labels)} labels.")
     for id, label in enumerate(labels):
         with canvas.annotation(id):
-            concept = clean_name(label) if isinstance(label, str) else classes.name(label)
-            box: Any = boxes and tuple(map(number, boxes[id]))
+            box: Any = tuple(map(number, boxes[id])) if boxes else None
             if drawn:
-                canvas.add(Region(concept, id, drawn[id], bool(crowds[id]), box=box))
+                canvas.add(Region(_concept(label, classes), id, drawn[id], bool(crowds[id]), box=box))
             else:
-                canvas.add_box(concept, id, box, bool(crowds[id]))
+                canvas.add_box(_concept(label, classes), id, box, bool(crowds[id]))
+
+
+def _draw_concepts(canvas: Canvas, target: Mapping[Any, Any], classes: ClassList) -> None:
+    """An empty mask says that the concept is absent."""
+    ids = count()
+    for label, value in target.items():
+        with canvas.annotation(label):
+            for mask in filter(masks.area, _masks(value, canvas.size)):
+                canvas.add(Region(_concept(label, classes), next(ids), mask))
 
 
 def _list(values: Any) -> list[Any]:
@@ -112,14 +129,7 @@ def _draw_target(canvas: Canvas, target: Any, classes: ClassList) -> None:
     if isinstance(target, Mapping) and "labels" in target and target.keys() & {"masks", "boxes"}:
         _draw_objects(canvas, target, classes)
     elif isinstance(target, Mapping):
-        id = 0
-        for label, value in target.items():
-            concept = clean_name(label) if isinstance(label, str) else classes.name(label)
-            with canvas.annotation(concept):
-                for mask in _masks(value, canvas.size):
-                    if masks.area(mask) or concept == VOID:
-                        canvas.add(Region(concept, id, mask))
-                    id += 1
+        _draw_concepts(canvas, target, classes)
     elif isinstance(target, list) and all(isinstance(each, dict) for each in target):
         coco.draw_annotations(canvas, target, classes.name)
     elif isinstance(target, str | os.PathLike):

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from conceptlens.data import masks, shapes, splits
-from conceptlens.data.canvas import Canvas, scanner
+from conceptlens.data.canvas import VOID, Canvas, scanner
 from conceptlens.data.dataset import Dataset, Region, Request, Rle, Tally, Unusable
 from conceptlens.data.folders import Finder, is_file, portable, relative_name, walk
 from conceptlens.data.images import Size, decoded, spool_file
@@ -96,12 +96,19 @@ def _mask(shape: dict[str, Any], size: Size) -> Rle:
 def _draw_shapes(canvas: Canvas, listed: list[dict[str, Any]]) -> None:
     """Shapes with one label and one group_id are one object, whose id is its first shape's place."""
     objects: dict[tuple[str, int | str], list[tuple[int, Rle, bool]]] = {}
+    void: Rle | None = None
     for place, shape in enumerate(listed):
         with canvas.annotation(place):
             group = shape.get("group_id")
             key = clean_name(shape.get("label")), place if group is None else shown(group)
-            part = place, _mask(shape, canvas.size), shape.get("shape_type") == "rectangle"
-            objects.setdefault(key, []).append(part)
+            mask = _mask(shape, canvas.size)
+            if key[0] == VOID:
+                void = masks.union([void or mask, mask])
+                continue
+            void = void and masks.difference(void, mask)  # a later shape lies on top
+            objects.setdefault(key, []).append((place, mask, shape.get("shape_type") == "rectangle"))
+    if void:
+        canvas.add(Region(VOID, 0, void))
     for (concept, _), parts in objects.items():
         # A rectangle in a group with an outline is that object's box, not a part of it.
         places, drawn, boxes = zip(*([part for part in parts if not part[2]] or parts), strict=True)

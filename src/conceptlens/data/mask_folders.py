@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from conceptlens.data import class_lists, id_maps, masks, splits
 from conceptlens.data.canvas import BACKGROUND, VOID, Canvas, scanner
@@ -70,18 +71,26 @@ def _only_class(classes: ClassList, paths: Sequence[Path]) -> tuple[int, str] | 
     counts = np.zeros(256, int)
     for path in paths[:: max(1, len(paths) // _PROBES)]:
         with suppress(Unusable), opened(path, "mask") as image:
-            if image.mode in ("1", "L", "RGB", "RGBA"):
-                values = np.array(image.convert("L").histogram())
-                counts += values if image.format != "JPEG" else np.bincount([0, 255], minlength=256) * values
-    # A soft edge spreads over many greys, none of which is frequent.
-    if counts[255] <= 20 * counts[1:255].max():
+            if image.mode.startswith(("I", "F")):
+                return None
+            counts += _grey(image).histogram()
+    greys = np.count_nonzero(counts[1:255])
+    # Soft edges and JPEG noise spread over many greys, none of which is frequent.
+    soft = greys > 16 and counts[224:255].any() and 20 * counts[32:224].max() < counts[224:].sum()
+    if not counts[255] or (greys and not soft):
         return None
     return named[0] if named else (255, "foreground")
 
 
+def _grey(image: Image.Image) -> Image.Image:
+    if image.mode == "P":
+        return Image.fromarray(np.asarray(image))  # the ids, not their colours
+    return image.convert("L")
+
+
 def _white(path: Path) -> np.ndarray:
     with opened(path, "mask") as image:
-        return np.asarray(image.convert("L")) >= 128
+        return np.asarray(_grey(image)) >= 128
 
 
 def read(folder: Path, request: Request) -> Dataset:

@@ -16,7 +16,8 @@ from conceptlens.data.dataset import Unusable
 from conceptlens.data.folders import is_file
 
 MAX_COLLECTION_BYTES = 4 * 2**30  # a file that labels a whole data set
-MAX_LABEL_BYTES = 256 * 2**20  # one image's labels, or a list of images
+MAX_LABEL_BYTES = 256 * 2**20  # a LabelMe file, which may hold its image, or a list of images
+MAX_ROWS_BYTES = 16 * 2**20  # one image's YOLO or XML file
 MAX_LIST_BYTES = 2 * 2**20  # a list of classes
 
 

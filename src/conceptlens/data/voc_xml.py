@@ -6,9 +6,7 @@ from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 from conceptlens.data.canvas import Canvas
 from conceptlens.data.dataset import Region, Tally, Unusable
 from conceptlens.data.folders import Stems, portable
-from conceptlens.data.text import clean_name, number, read_bytes, recorded_size
-
-MAX_XML_BYTES = 16 * 2**20
+from conceptlens.data.text import MAX_ROWS_BYTES, clean_name, number, read_bytes, recorded_size
 
 
 class _PlainTree(TreeBuilder):
@@ -17,7 +15,7 @@ class _PlainTree(TreeBuilder):
 
 
 def _parse(file: Path) -> Element:
-    content, parser = read_bytes(file, MAX_XML_BYTES), XMLParser(target=_PlainTree())
+    content, parser = read_bytes(file, MAX_ROWS_BYTES), XMLParser(target=_PlainTree())
     try:
         parser.feed(content.lstrip())
         root: Element = parser.close()

@@ -27,7 +27,7 @@ from conceptlens.data.folders import (
     walk,
 )
 from conceptlens.data.images import SUFFIXES
-from conceptlens.data.text import number, read_bytes, read_text, read_yaml, shown
+from conceptlens.data.text import MAX_ROWS_BYTES, number, read_bytes, read_text, read_yaml, shown
 from conceptlens.errors import ConceptLensError
 
 _SPLITS = ("train", "val", "valid", "validation", "test", "minival")
@@ -37,7 +37,7 @@ _TOLERANCE = 0.01  # Ultralytics' own, for coordinates outside 0 to 1
 
 def _looks_like_labels(file: Path) -> bool:
     try:
-        return _ROW.search(read_bytes(file)[:200].replace(b"\0", b"")) is not None
+        return _ROW.search(read_bytes(file, MAX_ROWS_BYTES)[:200].replace(b"\0", b"")) is not None
     except Unusable:
         return False
 
@@ -127,7 +127,7 @@ def _draw_row(canvas: Canvas, id: int, row: list[str], classes: ClassList) -> No
 def _draw_file(canvas: Canvas, file: Path, classes: ClassList, keypoints: bool) -> None:
     """A region's id is its line's number. One bad line costs the image, as in Ultralytics."""
     seen = set()
-    for line, text in enumerate(read_text(file).splitlines(), 1):
+    for line, text in enumerate(read_text(file, MAX_ROWS_BYTES).splitlines(), 1):
         row = text.split()[: 5 if keypoints else None]
         if tuple(row) in seen:
             canvas.skip(line, "repeated line")
@@ -159,10 +159,7 @@ class _Labels:
         name = f"{image.stem}.txt"
         if near := self._find(_label_place(image.parent), name) or self._find(image.parent, name):
             return near
-        alike = [
-            file for file in self._named.files.get(image.stem, []) if file.parent.name == image.parent.name
-        ]
-        return alike[0] if len(alike) == 1 else self._named.get(image.stem)
+        return self._named.get(image.stem, within=image.parent.name)
 
 
 def _count_orphans(folders: list[Path], images: list[Path], notes: Tally) -> None:
