@@ -53,16 +53,16 @@ def payload(folder: StudyFolder, evidence: Evidence, pictures: Pictures) -> Json
 
 def _matrix_order(layer: LayerResults, concepts: pd.Index) -> tuple[np.ndarray, np.ndarray]:
     """The most confused concepts, twice: with confused ones side by side, and worst first."""
-    excess = np.nan_to_num(layer.overlap_matrix - layer.overlap_control).clip(0)
-    np.fill_diagonal(excess, 0)
+    overlap = np.nan_to_num(layer.overlap_matrix)
+    np.fill_diagonal(overlap, 0)
     counts = layer.concepts.set_index("concept")["samples"].reindex(concepts).to_numpy()
     sure = concepts.isin([name for confusion in layer.confusions for name in confusion.concepts])
-    overlapped = np.nan_to_num(layer.overlap_matrix).max(1) * counts
-    ranked = np.lexsort((-counts, -overlapped, ~sure))[:CONCEPTS]
+    ranked = np.lexsort((-counts, -overlap.max(1) * counts, ~sure))[:CONCEPTS]
     if len(ranked) < 3:
         return ranked, ranked
-    likeness = (excess + excess.T)[np.ix_(ranked, ranked)]
-    tree = linkage(squareform(2 - likeness, checks=False), "average", optimal_ordering=True)
+    # Both directions have to agree: a large concept overlaps every rare one, but not the other way round.
+    likeness = np.sqrt(overlap * overlap.T)[np.ix_(ranked, ranked)]
+    tree = linkage(squareform(1 - likeness, checks=False), "average", optimal_ordering=True)
     return ranked[leaves_list(tree)], ranked
 
 

@@ -1,0 +1,15 @@
+import pytest
+from report.studies import planted
+
+from conceptlens.report.study import write_report
+
+
+@pytest.fixture(scope="session")
+def planted_study(tmp_path_factory):
+    return planted(tmp_path_factory.mktemp("report") / "study")
+
+
+@pytest.fixture(scope="session")
+def planted_report(planted_study):
+    folder, results = planted_study
+    return write_report(folder, results, folder.path / "report.html")
