@@ -190,6 +190,12 @@ def clusters(
     """Cluster the LoCEs: mixed concepts by purity, or one concept into sub-concepts."""
     if members + sub_concepts + agreement > 1:
         raise ConceptLensError("Choose one of --members, --sub-concepts and --agreement.")
+    if (sub_concepts or agreement) and (method != "ward" or height is not None):
+        raise ConceptLensError("--method and --height do not go with --sub-concepts or --agreement.")
+    if sub_concepts and count is not None:
+        raise ConceptLensError(
+            "--sub-concepts chooses the count. For a --count, name one concept in --concepts."
+        )
     opened, chosen = _open(study, **study_options), names(concepts)
     where = f"in {opened.spaces[layer].layer}"
     if agreement:

@@ -1,0 +1,86 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from conceptlens.pipeline.findings import findings
+from conceptlens.pipeline.results import Estimate, Name, WeakSpot
+
+
+def kinds(study):
+    return study.findings()["kind"].tolist()
+
+
+def test_what_was_planted_is_found_and_nothing_else(planted):
+    expected = ["confusion", "suspect labels", "labelled twice", "sub-concepts", "best layer", "worse layer"]
+    assert kinds(planted) == expected
+    confusion, suspects, twice, split, best, worse = planted.results.findings
+    assert sorted(confusion.concepts) == ["car", "truck"]
+    assert sorted(suspects.rows) == [100, 130]
+    assert sorted(twice.rows) == [0, 40]
+    assert split.text == "The model splits `dog` into 2 sub-concepts."
+    assert (best.layer, worse.layer) == ("early", "late")
+
+
+def test_weak_spots_lead_and_names_are_used(planted):
+    rate = Estimate(0.61, 0.5, 0.7, 0.12)
+    spot = WeakSpot("early", "dog", "dog: distant", np.arange(3), 40, rate, rate, 0.2, 1e-5, significant=True)
+    parts = [
+        replace(each, name=Name(text))
+        for each, text in zip(planted.results.best.sub_concepts, ["near", "far"], strict=True)
+    ]
+    layers = {**planted.results.layers, "early": replace(planted.results.best, sub_concepts=parts)}
+    results = replace(planted.results, layers=layers, weak_spots=[spot, replace(spot, significant=False)])
+    texts = [finding.text for finding in findings(results)]
+    assert texts[0] == "The model misses 61% of `dog: distant`, against 12% of other `dog` objects."
+    assert "confuses" in texts[1]
+    assert "The model splits `dog` into 2 sub-concepts: “near” and “far”." in texts
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_false_findings(make, seed):
+    rng = np.random.default_rng(seed)
+    labels = np.repeat(range(8), [80, 40, 30, 20, 15, 12, 3, 1])
+    noise = rng.standard_normal((2, len(labels), 32)) / np.arange(1, 33) ** 0.3
+    assert kinds(make({"a": noise[0], "b": noise[1]}, labels)) == ["no structure"]
+    apart = 4 * np.eye(32)[labels + 20] + noise
+    assert kinds(make({"a": apart[0], "b": apart[1]}, labels)) == ["best layer"]
+
+
+def test_too_few_samples_give_no_finding(make):
+    vectors = 9 * np.eye(8)[[0, 0, 0, 0, 0, 1, 1, 1, 1]] + np.random.default_rng(0).standard_normal((9, 8))
+    assert kinds(make(vectors, list("ababaccca"))) == []
+
+
+def test_a_concept_that_was_not_learned(make):
+    labels = np.repeat(range(6), 30)
+    vectors = np.random.default_rng(0).standard_normal((180, 16)) + 8 * np.eye(16)[labels]
+    labels[::10] = 6
+    found = make(vectors, labels).findings().set_index("kind")
+    assert found.loc["weak concepts", "concepts"] == ["6"]
+
+
+@pytest.mark.parametrize(
+    ("concepts", "status", "expected", "said"),
+    [
+        ("a", "ok", [], "below two usable samples: `a`"),
+        ("a" * 30, "ok", [], "With one concept"),
+        ("abcc", "ok", [], "below two usable samples: `a` and `b`"),
+        ("ab" * 15, "no overlap", ["failed fits"], "30 of 30 fits failed (no overlap: 30)"),
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_a_study_that_allows_little_says_so(make, concepts, status, expected, said):
+    vectors = np.random.default_rng(0).standard_normal((len(concepts), 8))
+    study = make(vectors, list(concepts), status=[status] * len(concepts))
+    assert kinds(study) == expected
+    assert said in " ".join(study.results.notes)
+    for by in ("layer", "concept", "supercategory", "pair", "k"):
+        assert "distance" in study.metrics(by)
+    assert len(study.outliers()) == (
+        max(map(concepts.count, concepts)) if status == "ok" and concepts != "a" else 0
+    )
+    assert not study.suspects()["likely"].any()
+    assert study.sub_concepts().empty
+    assert len(study.gloces()) == len(study.sgloces()) == (len(set(concepts)) if status == "ok" else 0)
+    assert study.report(names=False).is_file()
