@@ -6,6 +6,7 @@ from data import exports
 from data.exports import NAMES, SCENE, Read, class_ids, expected, palette, photo, photos, write
 
 from conceptlens.data import class_lists, masks
+from conceptlens.data.formats import FROM_BOX
 from conceptlens.errors import ConceptLensError
 
 ONLY_A = {key: mask for key, mask in expected().items() if key[0] == "a"}
@@ -58,6 +59,9 @@ def test_255_is_void_unless_the_list_names_it(tmp_path):
         ("classes.txt", "0\tunlabeled\n1\tcar\n2\tvélo"),
         ("_classes.csv", "Pixel Value, Class\n0, background\n1, car\n2, vélo"),
         ("classes.csv", 'name;id\n"vélo";2.0\n;\ncar;1'),
+        ("classes.csv", "sep=;\n# Exported today\nMy classes;\nid;name\n1;car\n2;vélo"),
+        ("classes.txt", "id name\n2 vélo\n1 car"),
+        ("classes.txt", "background, car, vélo"),
         ("classes.csv", "1,car\n2,vélo"),
         ("classes.json", NAMES),
         ("classes.json", {"car": 1, "vélo": 2}),
@@ -70,8 +74,14 @@ def test_class_lists(tmp_path, name, text):
     assert Read(with_masks(tmp_path, palette, text, name)).shows()
 
 
+def test_a_table_of_images_is_not_taken_for_a_class_list(tmp_path):
+    with pytest.raises(ConceptLensError, match="not a class list"):
+        Read(with_masks(tmp_path, palette, "file,class\na.jpg,car\nb.jpg,car\nc.jpg,vélo", "labels.csv"))
+
+
 def test_names_that_start_with_a_number_are_not_ids(tmp_path):
-    assert class_lists.read(write(tmp_path / "c.txt", "5 euro\n10 euro")).names == {0: "5 euro", 1: "10 euro"}
+    assert class_lists.read(write(tmp_path / "c.txt", "1 euro\n2 euro")).names == {0: "1 euro", 1: "2 euro"}
+    assert class_lists.from_value({"10": 0, "2": 1}).names == {0: "10", 1: "2"}
 
 
 @pytest.mark.parametrize(
@@ -196,8 +206,10 @@ def test_voc_prefers_masks_and_reads_boxes_on_request(tmp_path):
     exports.voc_boxes(tmp_path)
     (tmp_path / "SegmentationClass" / "b.png").unlink()
     read = Read(tmp_path)
-    assert read.shows(ONLY_A) and "only boxes" in read.notes
-    assert Read(tmp_path, boxes=True).shows()
+    assert read.shows() and read.tally.items == {FROM_BOX: ["b.jpg #1"]}
+    assert [region.box for region in Read(tmp_path, boxes=True).images[0].regions] == [
+        box for _, box in SCENE["a"]
+    ]
 
 
 def test_voc_xml_beside_its_images_with_parts_and_decimals(tmp_path):

@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,10 @@ class ClassList:
     colours: dict[Colour, int] = field(default_factory=dict)
     by_place: bool = False  # the ids are the places in the list, which a missing first entry shifts
 
+    @property
+    def categories(self) -> dict[int | str, str]:
+        return dict(self.names.items())
+
     def name(self, id: Any) -> str:
         id = whole(id)
         if not self.names and id >= 0:
@@ -54,15 +59,21 @@ def _numbered(pairs: Iterable[tuple[Any, Any]]) -> ClassList:
     return ClassList(names)
 
 
+def _column(heading: Any) -> str:
+    return str(heading).strip().lower().replace("_", " ")
+
+
 def _from_records(records: Sequence[Mapping[Any, Any]]) -> ClassList:
     """Rows with a name and an id, a colour or both."""
-    rows = [{str(k).strip().lower().replace("_", " "): v for k, v in row.items()} for row in records]
+    rows = [{_column(key): value for key, value in row.items()} for row in records]
     name, id = (next((c for c in columns if c in rows[0]), None) for columns in (_NAME_COLUMNS, _ID_COLUMNS))
     if name is None:
         raise Unusable("no column holds the names", "start with a header such as id,name or name,r,g,b")
     ids = [whole(row.get(id)) if id else place for place, row in enumerate(rows)]
     names = _numbered((each, row.get(name)) for each, row in zip(ids, rows, strict=True)).names
     if not rows[0].keys() >= set("rgb"):
+        if id is None and len(set(names.values())) < len(names):
+            raise Unusable("a name is in several rows", "give one row a class, or a column named id")
         return ClassList(names, by_place=id is None)
     colours = (tuple(whole(row.get(channel)) for channel in "rgb") for row in rows)
     return ClassList(names, dict(zip(colours, ids, strict=True)))
@@ -74,7 +85,8 @@ def from_value(value: Any) -> ClassList:
         for key in ("names", "id2label", "classes", "categories", "labels"):
             if isinstance(value.get(key), list | dict):
                 return from_value(value[key])
-        if all(re.fullmatch(r"-?\d+(\.0*)?", str(key).strip()) for key in value):
+        names_first = all(isinstance(key, str) and isinstance(each, int) for key, each in value.items())
+        if not names_first and all(re.fullmatch(r"-?\d+(\.0*)?", str(key).strip()) for key in value):
             return _numbered(value.items())
         return _numbered((id, name) for name, id in value.items())
     if isinstance(value, str) or not isinstance(value, Iterable):
@@ -86,26 +98,36 @@ def from_value(value: Any) -> ClassList:
     return ClassList(_numbered(enumerate(entries, start)).names, by_place=True)
 
 
+def _is_header(words: Iterable[str]) -> bool:
+    return any(_column(word) in _NAME_COLUMNS for word in words)
+
+
 def _from_lines(lines: list[str]) -> ClassList:
     content = [line for line in lines if not line.startswith("#")]
     if content and all(coloured := [_COLOURED.fullmatch(line) for line in content]):
         rows = [match.groups() for match in coloured if match]
         return _from_records([dict(zip(("name", "r", "g", "b"), row, strict=True)) for row in rows])
-    numbered = [match.groups() for line in content if (match := _NUMBERED.fullmatch(line))]
-    # Names such as "5 euro" also start with a number, but not with 0 or 1 on the first line.
-    if content and len(numbered) == len(content) and int(numbered[0][0]) <= 1:
+    numbered = [(match[1], match[2]) for line in content if (match := _NUMBERED.fullmatch(line))]
+    if numbered and len(numbered) == len(content) - 1 and _is_header(re.split(r"[\s,;:]+", content[0])):
         return _numbered(numbered)
-    return from_value(line for line in lines if not line.startswith("# "))
+    if numbered and len(numbered) == len(content):
+        ids, names = {int(id) for id, _ in numbered}, {name for _, name in numbered}
+        if 0 in ids or (1 in ids and len(names) == len(ids)):  # "1 euro" and "2 euro" are names
+            return _numbered(numbered)
+    names_only = [line for line in lines if not line.startswith("# ")]
+    return from_value(names_only[0].split(",") if len(names_only) == 1 else names_only)
 
 
 def _from_table(lines: list[str]) -> ClassList:
-    separator = max(",;\t", key="".join(lines[:2]).count)
-    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    header, *body = [row for row in rows if any(cell.strip() for cell in row)] or [[""]]
-    if header[0].strip().isdecimal() and len(header) > 1:
-        return _numbered((row[0], row[1] if len(row) > 1 else None) for row in [header, *body])
-    if len(header) == 1 and header[0].lower() not in _NAME_COLUMNS:
-        return from_value(row[0] for row in [header, *body])
+    """Rows above the header are a title."""
+    separator = max(",;\t", key="".join(lines).count)
+    cells = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows = [row for row in cells if any(cell.strip() for cell in row)]
+    if all(len(row) == 1 for row in rows):
+        return from_value(row[0] for place, row in enumerate(rows) if place or not _is_header(row))
+    if all(len(row) == 2 and row[0].strip().isdecimal() for row in rows):
+        return _numbered((id, name) for id, name in rows)
+    header, *body = list(dropwhile(lambda row: len(row) < 2 or not _is_header(row), rows)) or [[], []]
     return from_value(dict(zip(header, row, strict=False)) for row in body)
 
 

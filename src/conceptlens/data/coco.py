@@ -80,7 +80,12 @@ class Index:
 
     def _read_categories(self, records: list[Record]) -> None:
         for record in records:
-            id, name = identifier(record.get("id")), clean_name(record.get("name"))
+            id = identifier(record.get("id"))
+            try:
+                name = clean_name(record.get("name"))
+            except Unusable as fault:
+                fault.count(self.notes, f"category {id}")
+                continue
             if self.categories.setdefault(id, name) != name:
                 raise Unusable("two categories have one id", f"{self.categories[id]!r} and {name!r}")
             parent = record.get("supercategory")

@@ -111,6 +111,8 @@ class Finder:
     def __call__(self, folder: Path, name: str) -> Path | None:
         if is_file(folder / name):
             return folder / name
+        if name.count("/") > 64:
+            return None
         for part in name.split("/"):
             if folder not in self._listings:
                 self._listings[folder] = {loose(entry.name): entry.name for entry in _entries(folder)}

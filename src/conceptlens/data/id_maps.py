@@ -8,7 +8,7 @@ import numpy as np
 from conceptlens.data import masks
 from conceptlens.data.canvas import BACKGROUND, VOID, Canvas
 from conceptlens.data.class_lists import ClassList, Colour
-from conceptlens.data.dataset import Region, Rle, Unusable
+from conceptlens.data.dataset import Region, Rle, Tally, Unusable
 from conceptlens.data.images import Size, opened
 from conceptlens.errors import ConceptLensError
 
@@ -97,6 +97,11 @@ def role(name: str) -> str:
     return BACKGROUND if plain in _BACKGROUNDS else VOID if plain in _VOIDS else name
 
 
+def _starts_with_class(classes: ClassList) -> bool:
+    """Such a list may have been written without its background, which would shift every name by one."""
+    return classes.by_place and not classes.colours and role(classes.names.get(0, BACKGROUND)) != BACKGROUND
+
+
 def concept(classes: ClassList, id: int) -> str:
     if id in classes.names:
         return role(classes.names[id])
@@ -104,12 +109,17 @@ def concept(classes: ClassList, id: int) -> str:
         return BACKGROUND
     if id in _VOID_IDS:
         return VOID
-    if classes.by_place and id == len(classes.names) and role(classes.names[0]) != BACKGROUND:
+    if id == len(classes.names) and _starts_with_class(classes):
         raise ConceptLensError(
             f"A mask holds id {id}, but the class list ends at {id - 1}. If id 0 is the background and not "
             f"{classes.names[0]!r}, put 'background' first in the list; if {id} is void, put 'void' last."
         )
     return classes.name(id)
+
+
+def note_first_class(classes: ClassList, notes: Tally) -> None:
+    if _starts_with_class(classes):
+        notes.add("id 0 is read as a class; if it is the background, list that first", classes.names[0])
 
 
 def draw_classes(canvas: Canvas, ids: np.ndarray, classes: ClassList) -> None:

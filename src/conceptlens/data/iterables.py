@@ -188,4 +188,4 @@ def read(data: Any, request: Request) -> Dataset:
         return canvas
 
     length = len(data) if isinstance(data, Sized) else None
-    return Dataset("python", scanner(_Items(data), draw), length, None, {**classes.names})
+    return Dataset("python", scanner(_Items(data), draw), length, None, classes.categories)

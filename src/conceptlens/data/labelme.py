@@ -14,7 +14,7 @@ from conceptlens.data import masks, shapes, splits
 from conceptlens.data.canvas import VOID, Canvas, scanner
 from conceptlens.data.dataset import Dataset, Region, Request, Rle, Tally, Unusable
 from conceptlens.data.folders import Finder, is_file, portable, relative_name, walk
-from conceptlens.data.images import Size, decoded, spool_file
+from conceptlens.data.images import SUFFIXES, Size, decoded, spool_file
 from conceptlens.data.text import clean_name, read_json, recorded_size, shown
 from conceptlens.errors import ConceptLensError
 
@@ -25,6 +25,7 @@ _FEWEST_POINTS = {
     **dict.fromkeys(("rectangle", "circle", "line", "linestrip", "mask"), 2),
     "point": 1,
 }
+_IN_WORDS = {1: "one point", 2: "two points", 3: "three points"}
 
 
 def recognises(document: Any) -> bool:
@@ -73,10 +74,8 @@ def _rasterise(kind: str, points: np.ndarray, size: Size) -> Rle:
     if kind in ("line", "linestrip"):
         pen.line(xy, fill=1, width=_LINE_WIDTH)
     else:
-        draw = {"circle": pen.ellipse, "point": pen.ellipse, "rectangle": pen.rectangle}.get(
-            kind, pen.polygon
-        )
-        draw(xy, fill=1, outline=1)
+        pens = {"circle": pen.ellipse, "point": pen.ellipse, "rectangle": pen.rectangle}
+        pens.get(kind, pen.polygon)(xy, fill=1, outline=1)
     return masks.from_patch(np.asarray(patch) > 0, int(low[0]), int(low[1]), size)
 
 
@@ -85,9 +84,7 @@ def _mask(shape: dict[str, Any], size: Size) -> Rle:
     if not isinstance(kind, str) or kind not in _FEWEST_POINTS:
         raise Unusable("shape of an unknown type", shown(kind))
     if len(points) < _FEWEST_POINTS[kind]:
-        raise Unusable(
-            f"{kind} with fewer than {('one point', 'two points', 'three points')[_FEWEST_POINTS[kind] - 1]}"
-        )
+        raise Unusable(f"{kind} with fewer than {_IN_WORDS[_FEWEST_POINTS[kind]]}")
     if len(points) > MAX_POINTS:
         raise Unusable(f"shape beyond the limit of {MAX_POINTS:,} points")
     return _embedded_mask(shape, points[0], size) if kind == "mask" else _rasterise(kind, points, size)
@@ -110,9 +107,21 @@ def _draw_shapes(canvas: Canvas, listed: list[dict[str, Any]]) -> None:
     if void:
         canvas.add(Region(VOID, 0, void))
     for (concept, _), parts in objects.items():
-        # A rectangle in a group with an outline is that object's box, not a part of it.
-        places, drawn, boxes = zip(*([part for part in parts if not part[2]] or parts), strict=True)
-        canvas.add(Region(concept, places[0], masks.union(drawn), from_box=boxes[0]))
+        places, drawn, boxes = zip(*parts, strict=True)
+        canvas.add(Region(concept, places[0], masks.union(drawn), from_box=all(boxes)))
+
+
+def _image_file(given: PurePosixPath, file: Path, folders: list[Path], find: Finder) -> Path | None:
+    """By `imagePath`, by its last part, or by the label file's own name."""
+    names = (str(given), given.name, f"{file.stem}{given.suffix}")
+    return next(filter(None, (find(folder, name) for folder in folders for name in names)), None)
+
+
+def _embedded_image(document: dict[str, Any], spool: Path | None) -> Path:
+    if not document.get("imageData"):
+        raise Unusable("image not found", f"imagePath {shown(document.get('imagePath'))}")
+    content = _bytes(document["imageData"])
+    return spool_file(content, ".png" if content.startswith(b"\x89PNG") else ".jpg", spool)
 
 
 def read(path: Path, request: Request) -> Dataset:
@@ -122,6 +131,11 @@ def read(path: Path, request: Request) -> Dataset:
     files = splits.in_folders({relative_name(file, home): file for file in found}, request.split)
     if not files:
         raise ConceptLensError(f"{path} holds no LabelMe files, which end in .json.")
+    labelled, notes = {file.stem for _, file in files}, Tally()
+    if path == home and request.split is None:
+        for image in walk(home, SUFFIXES):
+            if image.stem not in labelled:
+                notes.add("image without a label file of its name", relative_name(image, home))
 
     def draw(name: str, file: Path, tally: Tally) -> Canvas:
         document = read_json(file)
@@ -129,21 +143,15 @@ def read(path: Path, request: Request) -> Dataset:
         if not isinstance(listed, list) or not all(isinstance(shape, dict) for shape in listed):
             raise Unusable("file has no list of LabelMe shapes")
         given = PurePosixPath(portable(str(document.get("imagePath") or f"{file.stem}.jpg")))
-        folder = PurePosixPath(name).parent
-        homes = (
-            [request.images / folder, request.images]
-            if request.images
-            else [file.parent, file.parent / "images", file.parent.parent / "images"]
-        )
-        names = (str(given), given.name, f"{file.stem}{given.suffix}")
-        image = next(filter(None, (find(each, name) for each in homes for name in names)), None)
-        shown_name = str(folder / (image or given).name)
-        if image is None and document.get("imageData"):
-            content = _bytes(document["imageData"])
-            image = spool_file(content, ".png" if content.startswith(b"\x89PNG") else ".jpg", request.spool)
+        place = PurePosixPath(name).parent
+        folders = [file.parent, file.parent / "images", file.parent.parent / "images"]
+        if request.images:
+            folders = [request.images / place, request.images]
+        image = _image_file(given, file, folders, find)
         size = recorded_size(document.get("imageHeight"), document.get("imageWidth"))
-        canvas = Canvas(shown_name, image or homes[0] / given, tally, size, file.stem)
+        source = image or _embedded_image(document, request.spool)
+        canvas = Canvas(str(place / (image or given).name), source, tally, size, file.stem)
         _draw_shapes(canvas, listed)
         return canvas
 
-    return Dataset("labelme", scanner(files, draw), len(files), path)
+    return Dataset("labelme", scanner(files, draw, notes), len(files), path)

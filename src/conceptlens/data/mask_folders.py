@@ -102,8 +102,8 @@ def read(folder: Path, request: Request) -> Dataset:
     notes = Tally()
     if not classes.names:
         notes.add(class_lists.UNNAMED, folder.name)
-    elif classes.by_place and id_maps.role(classes.names[0]) != BACKGROUND and not only:
-        notes.add("id 0 is read as a class, not as the background", classes.names[0])
+    elif not only:
+        id_maps.note_first_class(classes, notes)
 
     def draw(key: str, _: object, tally: Tally) -> Canvas:
         path, mask = images.get(key), labels.get(key)
@@ -118,4 +118,4 @@ def read(folder: Path, request: Request) -> Dataset:
         return canvas
 
     keys = splits.in_folders(images.files | labels.files, request.split)
-    return Dataset("masks", scanner(keys, draw, notes), len(keys), folder, {**classes.names})
+    return Dataset("masks", scanner(keys, draw, notes), len(keys), folder, classes.categories)

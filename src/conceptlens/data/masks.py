@@ -33,8 +33,8 @@ def run_lengths(counts: bytes | str) -> np.ndarray:
     A number is written in characters of five bits, lowest first, plus 32 on all but its last. From the
     fourth on, it is the difference from the run two before.
     """
-    codes = np.frombuffer(counts.encode(errors="replace") if isinstance(counts, str) else counts, np.uint8)
-    codes = codes.astype(np.int64) - 48
+    text = counts.encode(errors="surrogatepass") if isinstance(counts, str) else counts
+    codes = np.frombuffer(text, np.uint8).astype(np.int64) - 48
     if not len(codes) or codes.min() < 0 or codes.max() > 63 or codes[-1] >= 32:
         raise Unusable("damaged run-length mask")
     ends = np.flatnonzero(codes < 32) + 1

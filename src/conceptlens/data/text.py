@@ -66,6 +66,8 @@ def read_json(
         raise
     except UnicodeDecodeError:
         raise Unusable("label file is not UTF-8 text", f"save {path} as UTF-8") from None
+    except MemoryError:
+        raise Unusable("label file does not fit into memory", f"split {path}") from None
     except (ValueError, RecursionError) as error:
         raise Unusable("label file is not valid JSON", f"{path}: {error}") from None
 

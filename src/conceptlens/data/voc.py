@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from conceptlens.data import class_lists, id_maps, masks, splits, voc_xml
-from conceptlens.data.canvas import BACKGROUND, VOID, Canvas, scanner
+from conceptlens.data.canvas import Canvas, scanner
 from conceptlens.data.class_lists import ClassList
 from conceptlens.data.dataset import Dataset, Region, Request, Tally, Unusable
 from conceptlens.data.folders import Stems, portable, subfolder, subfolders, walk
@@ -69,7 +69,7 @@ class _Files:
         self.xml = _without_roles(Stems.under(subfolder(root, _XML_FOLDERS) or root, {".xml"}))
         self.classes = _mask_files(root, _CLASS_MASKS)
         self.objects = _mask_files(root, _OBJECT_MASKS)
-        self.use_boxes = bool(self.xml.files) and (request.boxes or not self.classes.files)
+        self.prefers_boxes = bool(self.xml.files) and (request.boxes or not self.classes.files)
         self.stems = self.classes.files | self.xml.files
 
     def listed(self, file: Path) -> list[str]:
@@ -88,9 +88,9 @@ class _Files:
         return stems
 
 
-def _split_lists(root: Path, use_boxes: bool) -> dict[str, Path]:
+def _split_lists(root: Path, prefers_boxes: bool) -> dict[str, Path]:
     sets = subfolder(root, ["ImageSets"]) or root / "ImageSets"
-    tasks = ["Main", "Segmentation"] if use_boxes else ["Segmentation", "Main"]
+    tasks = ["Main", "Segmentation"] if prefers_boxes else ["Segmentation", "Main"]
     for folder in (*(sets / task for task in tasks), sets):
         if lists := {file.stem: file for file in walk(folder, {".txt"}, depth=1)}:
             return lists
@@ -101,9 +101,10 @@ def _chosen(root: Path, path: Path, files: _Files, split: str | None, notes: Tal
     """The stems to read: those of one XML file or list, of one split, or of all splits."""
     if path.suffix.lower() == ".xml":
         return [stem for stem, paths in files.xml.files.items() if path in paths]
-    lists = {path.stem: path} if path.is_file() else _split_lists(root, files.use_boxes)
+    lists = {path.stem: path} if path.is_file() else _split_lists(root, files.prefers_boxes)
     if not lists:
-        return [stem for stem, _ in splits.in_folders(files.stems, split)]
+        unlabelled = files.images.files if subfolder(root, IMAGE_FOLDERS) else {}
+        return [stem for stem, _ in splits.in_folders(files.stems | unlabelled, split)]
     stems = {stem for file in splits.choose(lists, split).values() for stem in files.listed(file)}
     if split is None and not path.is_file():
         for stem in sorted(files.stems.keys() - stems):
@@ -122,11 +123,8 @@ def _draw_objects(canvas: Canvas, ids: np.ndarray, objects: np.ndarray, classes:
 
 
 def _draw_masks(stem: str, path: Path, files: _Files, classes: ClassList, tally: Tally) -> Canvas:
-    mask = files.classes.get(stem)
-    if mask is None:
-        raise Unusable(
-            "image has only boxes (--boxes reads them)" if stem in files.stems else "image without a mask"
-        )
+    if not (mask := files.classes.get(stem)):
+        return Canvas(f"{stem}{path.suffix}", path, tally, id=stem)
     ids = id_maps.read_ids(mask, classes.colours or PALETTE, grey_is_id=not classes.colours)
     canvas = Canvas(f"{stem}{path.suffix}", path, tally, id_maps.size_of(ids), stem)
     if objects := files.objects.get(stem):
@@ -156,27 +154,30 @@ def _root(path: Path) -> Path:
     return roots[0] if roots else folder
 
 
+def _classes(root: Path, request: Request, notes: Tally) -> ClassList:
+    classes = class_lists.find(root, request)
+    id_maps.note_first_class(classes, notes)
+    if classes.names:
+        return classes
+    notes.add("no class list was found, so the ids are PASCAL VOC's (or give --class-names)", root.name)
+    return ClassList(dict(enumerate(_NAMES.split())))
+
+
 def read(path: Path, request: Request) -> Dataset:
     """`path` is a data set's folder, one of its split lists or one of its XML files."""
     root, notes = _root(path), Tally()
     files = _Files(root, request)
     if not files.stems:
         raise ConceptLensError(f"{root} holds neither XML files nor masks in {_CLASS_MASKS[0]}.")
-    classes = class_lists.find(root, request) if files.classes.files else ClassList()
-    if not classes.names and files.classes.files:
-        classes = ClassList(dict(enumerate(_NAMES.split())))
-        notes.add("no class list was found, so the ids are PASCAL VOC's (or give --class-names)", root.name)
+    classes = _classes(root, request, notes) if files.classes.files else ClassList()
 
     def draw(stem: str, _: object, tally: Tally) -> Canvas:
-        image = files.images.get(stem)
-        if files.use_boxes and (xml := files.xml.get(stem)):
+        image, xml = files.images.get(stem), files.xml.get(stem)
+        if xml and (request.boxes or not files.classes.get(stem)):
             return voc_xml.draw(xml, stem, image, files.images, tally)
         if image is None:
             raise Unusable("image not found")
-        if not files.classes.files:
-            return Canvas(f"{stem}{image.suffix}", image, tally, id=stem)
         return _draw_masks(stem, image, files, classes, tally)
 
     stems = [(stem, None) for stem in _chosen(root, path, files, request.split, notes)]
-    names = {id: name for id, name in classes.names.items() if id_maps.role(name) not in (BACKGROUND, VOID)}
-    return Dataset("voc", scanner(stems, draw, notes), len(stems), path, {**names})
+    return Dataset("voc", scanner(stems, draw, notes), len(stems), path, classes.categories)

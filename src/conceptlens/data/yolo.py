@@ -71,7 +71,8 @@ def _roots(file: Path, settings: dict[str, Any]) -> list[Path]:
 
 def _sources(file: Path, settings: dict[str, Any], notes: Tally) -> dict[str, list[Path]]:
     """For each split, its folders of images and its lists of them."""
-    roots, sources = _roots(file, settings), {}
+    roots = _roots(file, settings)
+    sources: dict[str, list[Path]] = {}
     for split in _SPLITS:
         value = settings.get(split) or []
         entries = [
@@ -97,7 +98,7 @@ def _images(source: Path, home: Path) -> Iterator[Path]:
 
 def _classes(file: Path, settings: dict[str, Any], request: Request) -> ClassList:
     if request.class_names is not None or not settings.get("names"):
-        return class_lists.given(request) or ClassList()
+        return class_lists.find(file.parent, request)
     classes = class_lists.read(file)
     if settings.get("nc") and number(settings["nc"]) != len(classes.names):
         raise ConceptLensError(
@@ -206,4 +207,4 @@ def read(path: Path, request: Request) -> Dataset:
             _draw_file(canvas, label, classes, keypoints=bool(settings.get("kpt_shape")))
         return canvas
 
-    return Dataset("yolo", scanner(items, draw, notes), len(items), path, {**classes.names})
+    return Dataset("yolo", scanner(items, draw, notes), len(items), path, classes.categories)
