@@ -1,0 +1,47 @@
+"""Using someone's module and giving it back as it was."""
+
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+
+from conceptlens.errors import ConceptLensError
+
+
+@contextmanager
+def borrowed(model: nn.Module) -> Iterator[None]:
+    """Afterwards every attribute, parameter, buffer and hook is the object that it was before."""
+    tables = [vars(module) for module in model.modules()]
+    tables += [value for table in tables for value in table.values() if type(value) in (dict, OrderedDict)]
+    saved = [(table, dict(table)) for table in tables]
+    try:
+        yield
+    finally:
+        for table, content in saved:
+            table.clear()
+            table.update(content)
+
+
+def prepare(model: nn.Module, device: torch.device, memory_format: torch.memory_format) -> None:
+    """Puts frozen float32 stand-ins in place of the model's tensors, which are left untouched."""
+    stand_ins: dict[Tensor, Tensor] = {}
+
+    def stand_in(tensor: Tensor) -> Tensor:
+        if tensor.is_meta or nn.parameter.is_lazy(tensor):
+            raise ConceptLensError("Some of the model's weights have no values yet. Load its weights first.")
+        new = tensor.detach().to(device, torch.float32 if tensor.is_floating_point() else None)
+        if new.ndim == 4:
+            new = new.to(memory_format=memory_format)
+        return nn.Parameter(new, requires_grad=False) if isinstance(tensor, nn.Parameter) else new
+
+    for module in model.modules():
+        # Not `.eval()`: it calls `.train(False)`, which some wrappers take as an order to train.
+        module.training = False
+        for table in (module._parameters, module._buffers, vars(module)):
+            for name, value in list(table.items()):
+                if isinstance(value, Tensor):
+                    if value not in stand_ins:
+                        stand_ins[value] = stand_in(value)
+                    table[name] = stand_ins[value]  # type: ignore[assignment]

@@ -1,0 +1,59 @@
+"""Receptive fields: the part of the image that a cell stands for."""
+
+from dataclasses import dataclass
+
+from conceptlens.models.network import Network
+
+#: A field over more than this share of the image says little about where a concept is.
+MOST = 0.5
+#: The window that stands in for such a field has at least this many cells a side, and at most this share of it.
+WINDOW_CELLS, WINDOW_SHARE = 3, 0.5
+
+
+@dataclass(frozen=True)
+class Field:
+    """Pairs are (vertical, horizontal), in pixels of the network's input."""
+
+    image: tuple[int, int]
+    #: The centre of the box of cell (0, 0), and the distance from cell to cell.
+    first: tuple[float, float]
+    stride: tuple[float, float]
+    #: The receptive field before clipping. None where attention or pooling lets in distant pixels.
+    extent: tuple[float, float] | None
+    #: The smaller box that is used where the field covers most of the image. None where the field is used.
+    window: tuple[float, float] | None
+
+    def box(self, row: int, column: int) -> tuple[float, float, float, float]:
+        """x0, y0, x1, y1 as shares of the image. A field is clipped; a window is moved inside."""
+        ends = []
+        sides = self.window or self.extent or self.image
+        for cell, first, stride, side, whole in zip(
+            (row, column), self.first, self.stride, sides, self.image, strict=True
+        ):
+            centre = first + cell * stride
+            margin = side / 2 if self.window else 0
+            centre = min(max(centre, margin), whole - margin)
+            ends.append((max(0, centre - side / 2) / whole, min(whole, centre + side / 2) / whole))
+        (y0, y1), (x0, x1) = ends
+        return x0, y0, x1, y1
+
+    def __str__(self) -> str:
+        if self.window is None and self.extent:
+            return f"the receptive field, {self.extent[0]:.0f}×{self.extent[1]:.0f} px"
+        height, width = self.window or self.image
+        return f"a window of {height:.0f}×{width:.0f} px, as the receptive field covers most of the image"
+
+
+def receptive_field(network: Network, layer: str) -> Field:
+    layout = network.catalogue.tap(layer).layout
+    lattice, reach, (height, width) = layout.lattice, layout.reach, network.size
+    centre, span = lattice.first + (reach.low + reach.high) / 2, reach.high - reach.low
+    stride, extent = (lattice.down.real, lattice.right.imag), (span.real, span.imag)
+    window = None
+    if reach.distant or min(extent[0], height) * min(extent[1], width) > MOST * height * width:
+        tall, wide = (
+            min(max(local, WINDOW_CELLS * step), max(WINDOW_SHARE * side, step))
+            for local, step, side in zip(extent, stride, network.size, strict=True)
+        )
+        window = (tall, wide)
+    return Field(network.size, (centre.real, centre.imag), stride, None if reach.distant else extent, window)

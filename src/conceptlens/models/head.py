@@ -1,0 +1,100 @@
+"""The rest of a classifier, from a layer's grids to the logits."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from conceptlens.errors import ConceptLensError
+from conceptlens.models.catalogue import Tap
+from conceptlens.models.network import Network, logits_in
+from conceptlens.models.preprocessing import patterns
+from conceptlens.models.tape import Recorder, Source, Tape
+from conceptlens.models.taps import tapped
+from conceptlens.progress import note
+
+#: How many other layers are tried for the message of a refusal.
+_TRIES = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    """Differentiable and frozen. It replays the recorded functions after the layer, so the front never runs."""
+
+    network: Network
+    tap: Tap
+    tape: Tape
+    #: 1 × positions × C. Positions that are in no cell, such as a class token, keep these values.
+    filler: Tensor
+
+    def __call__(self, grids: Tensor) -> Tensor:
+        layout = self.tap.layout
+        if grids.shape[1:] != (layout.channels, *layout.cells.shape):
+            expected = "×".join(map(str, (layout.channels, *layout.cells.shape)))
+            raise ConceptLensError(f"Expected grids of B×{expected}, not {tuple(grids.shape)}.")
+        with self.network.autocast():
+            output = layout.output(layout.scattered(grids, self.filler))
+            if output.ndim == 3 or self.network.feed.memory_format == torch.contiguous_format:
+                output = output.contiguous()
+            return self.tape.play(output, len(grids))
+
+
+def _record(network: Network, tap: Tap, images: int) -> tuple[Tape | None, Tensor, Tensor]:
+    """The tape, if the logits depend on the image through the layer alone; the layer's output; the logits."""
+    pixels, seen = network.feed.pixels(patterns(images, network.size)), []
+    recorder = Recorder(pixels)
+
+    def cut(_: Tap, output: Tensor) -> None:
+        copy = output.clone()
+        seen.append((recorder.note(output, Source.CUT), copy))
+
+    with torch.no_grad(), tapped([tap], cut), recorder:
+        logits = logits_in(network.feed.call(pixels))
+    (start, output), (source, end) = seen[0], recorder.known[id(logits)]
+    return Tape(recorder.calls, start, end).pruned() if source == Source.CUT else None, output, logits
+
+
+def _alternative(network: Network, tap: Tap) -> str:
+    """The blocks around a bypassed layer are the likeliest to carry everything."""
+    taps = network.catalogue.taps
+    around = [
+        name
+        for name, each in taps.items()
+        if tap.output.module_name.startswith(f"{each.output.module_name}.")
+    ]
+    for name in [*around, *reversed(network.default_layers())][:_TRIES]:
+        if _record(network, taps[name], 1)[0]:
+            return f"Choose a whole block, such as {name}."
+    return "Choose a layer that everything passes through."
+
+
+def head(network: Network, layer: str) -> Head:
+    tap = network.catalogue.tap(layer)
+    tape, output, logits = _record(network, tap, 2)
+    if tape is None:
+        raise ConceptLensError(
+            f"A skip connection or another branch bypasses {layer!r}, so its grid alone does not decide the logits. "
+            + _alternative(network, tap)
+        )
+    at_three = _record(network, tap, 3)[0]
+    tape = at_three and tape.for_any_batch(at_three)
+    if tape is None or not torch.allclose(
+        tape.play(output.clone(), 2), logits, atol=1e-3 * float(logits.abs().max())
+    ):
+        raise ConceptLensError(
+            f"After {layer!r} the model takes other steps for other inputs, or leaves PyTorch. Choose a later layer."
+        )
+    positions = tap.layout.positions(output)
+    rest = Head(network, tap, tape, positions.mean(0, keepdim=True))
+
+    if positions.shape[1] > len(tap.layout.cells.unique()):
+        with torch.no_grad():
+            first, second = rest(tap.layout.grid(output))
+        if torch.allclose(first, second, rtol=0, atol=1e-6 * float(logits.abs().max())):
+            raise ConceptLensError(
+                f"After {layer!r} the model reads only its class token, which bypasses the grid. Choose an earlier block."
+            )
+        note(
+            f"{layer}: what lies outside the grid, such as a class token, is held constant, so only the grid counts."
+        )
+    return rest

@@ -1,0 +1,126 @@
+"""From uint8 images to what the model takes."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from conceptlens.errors import ConceptLensError
+from conceptlens.models.failures import describe
+from conceptlens.models.places import Lattice
+
+#: uint8 B × 3 × H × W → float32 B × C × H' × W'.
+Preprocess = Callable[[Tensor], Tensor]
+
+_GREY = (0.299, 0.587, 0.114)
+
+
+def patterns(count: int, size: Sequence[int]) -> Tensor:
+    """Coloured patterns, each brighter than the last, that are the same on every machine."""
+    image, channel, y, x = torch.meshgrid(*map(torch.arange, (count, 3, *size)), indexing="ij")
+    pattern = (y * (3 + channel) + x * (5 + image) + (y // 8) * (x // 8) * (11 + 6 * channel)) % 256
+    return (pattern * (image + 1) // count).to(torch.uint8)
+
+
+def _per_channel(values: Sequence[float] | float, option: str, channels: int) -> Tensor:
+    numbers = torch.as_tensor(values, dtype=torch.float32).flatten()
+    if (
+        len(numbers) not in (1, channels)
+        or not numbers.isfinite().all()
+        or (option == "std" and numbers.min() <= 0)
+    ):
+        raise ConceptLensError(
+            f"--{option} takes one number, or one for each of the model's {channels} input channels, finite and for "
+            f"--std above 0. It got {numbers.tolist()}."
+        )
+    return numbers.view(-1, 1, 1)
+
+
+def normalising(
+    mean: Sequence[float], std: Sequence[float], channels: int, bgr: bool, scale: float
+) -> Preprocess:
+    """(pixel · scale / 255 − mean) / std, after the change to grey or to BGR."""
+    shift, spread = _per_channel(mean, "mean", channels), _per_channel(std, "std", channels)
+    factor, offset = scale / 255 / spread, -shift / spread
+
+    def preprocess(images: Tensor) -> Tensor:
+        pixels = (images.flip(1) if bgr and channels == 3 else images).float()
+        if channels == 1:
+            pixels = (pixels * pixels.new_tensor(_GREY).view(3, 1, 1)).sum(1, keepdim=True)
+        return pixels.mul_(factor.to(pixels.device)).add_(offset.to(pixels.device))
+
+    return preprocess
+
+
+def _pixels(result: Any) -> Tensor:
+    pixels = torch.as_tensor(result["pixel_values"] if isinstance(result, Mapping) else result)
+    pixels = pixels[None] if pixels.ndim == 3 else pixels
+    if pixels.ndim != 4 or pixels.shape[1] > min(pixels.shape[2:]):
+        raise TypeError(f"it returned the shape {tuple(pixels.shape)}, not channels × height × width")
+    return pixels.float()
+
+
+def calling(function: Callable[[Any], Any], size: Sequence[int]) -> Preprocess:
+    """A user's function of one PIL image, or else of a 1 × 3 × H × W tensor in 0…1."""
+
+    def on_pictures(images: Tensor) -> Tensor:
+        pictures = map(Image.fromarray, images.permute(0, 2, 3, 1).cpu().numpy())
+        return torch.cat([_pixels(function(picture)) for picture in pictures]).to(images.device)
+
+    def on_tensors(images: Tensor) -> Tensor:
+        return torch.cat([_pixels(function(image[None] / 255)) for image in images.cpu()]).to(images.device)
+
+    copies, failures = patterns(1, size).expand(16, -1, -1, -1), []
+    for preprocess in (on_pictures, on_tensors):
+        try:
+            results = preprocess(copies)
+        except Exception as error:
+            failures.append(describe(error))
+            continue
+        if not (results == results[0]).all():
+            raise ConceptLensError(
+                "The preprocessing gives different results for one image. Give the transform that you evaluate "
+                "with, without random augmentation."
+            )
+        return preprocess
+    raise ConceptLensError(
+        f"The preprocessing fails on a PIL image ({failures[0]}) and on a 1×3×H×W tensor ({failures[1]})."
+    )
+
+
+def frame(preprocess: Preprocess, size: Sequence[int]) -> Lattice:
+    """Where the pixels of a user's preprocessing lie in the image, from two marks that are put through it."""
+    top, left = size[0] // 4, size[1] // 4
+    marked = torch.full((3, 3, *size), 64, dtype=torch.uint8)
+    marked[0, :, top : 2 * top, left : 2 * left] = 192
+    marked[1, :, -2 * top : -top, left : 2 * left] = 192
+    marked[2, :, top : 2 * top, -2 * left : -left] = 192
+    first, lower, further = preprocess(marked)
+    changes = [(first - other).abs().sum(0) for other in (lower, further)]
+    tall, wide = (change > change.max() / 2 for change in changes)
+    # The first mark is the only one in both differences.
+    both, spans = tall & wide, []
+    for axis, (changed, margin) in enumerate(((tall, top), (wide, left))):
+        found, own = (
+            changed.any(1 - axis).nonzero()[:, 0].tolist(),
+            both.any(1 - axis).nonzero()[:, 0].tolist(),
+        )
+        if not own or own[0] - found[0] >= found[-1] - own[-1]:
+            raise ConceptLensError(
+                "The preprocessing flips, turns or hides the image, so masks would not line up."
+            )
+        step = (size[axis] - 2 * margin) / (found[-1] + 1 - found[0])
+        start, length = margin - found[0] * step, changed.shape[axis] * step
+        tolerance = 0.01 * size[axis] + 2 * max(step, 1)
+        if max(start, size[axis] - start - length) > tolerance:
+            raise ConceptLensError(
+                "The preprocessing crops the image, so the model would not see objects at its edge. Leave out "
+                "the crop, and set the input size with --size."
+            )
+        whole = math.isclose(length, size[axis], abs_tol=tolerance)
+        spans.append((0, size[axis] / changed.shape[axis]) if whole else (start, step))
+    (y, down), (x, right) = spans
+    return Lattice(complex(y + down / 2, x + right / 2), down, right * 1j)
