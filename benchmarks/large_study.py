@@ -55,7 +55,7 @@ def main() -> None:
     table(lines)
     total = sum(run.seconds for run in runs.values())
     print(
-        f"Together {total:.0f} s: {total / product:.2f}× one blocked product with top-k ({product:.1f} s). Target: 8×."
+        f"Together {total:.0f} s: {total / product:.2f}× the blocked product ({product:.1f} s). Target: 8×."
     )
     print(f"The report has {(STUDY / 'report.html').stat().st_size / 1e6:.1f} MB. Target: 50 MB.")
 
@@ -63,9 +63,7 @@ def main() -> None:
     query = timed(lambda: study.similar(image, concept, top=K), 20)
     array = vectors.numpy()
     bare = timed(lambda: np.argpartition(array @ array[0], -K)[-K:], 20)
-    print(
-        f"`similar` takes {1e3 * query:.1f} ms, the bare product {1e3 * bare:.1f} ms. Target: {3e3 * bare + 20:.1f} ms."
-    )
+    print(f"`similar`: {1e3 * query:.1f} ms; bare: {1e3 * bare:.1f} ms. Target: {3e3 * bare + 20:.1f} ms.")
 
 
 if __name__ == "__main__":

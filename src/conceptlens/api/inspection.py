@@ -69,7 +69,7 @@ class Inspection:
         return table.assign(layer=space.layer, **k, distance=self.spaces.distance)
 
     def overlap(self, layer: str | None = None) -> pd.DataFrame:
-        """The share of each line's concept that is nearer to the column's concept than to its own (Eq. 18)."""
+        """The share of a line's concept that is nearer to the column's than to its own (Eq. 18)."""
         space = self.spaces[layer]
         return self._matrix(space, overlap_matrix(space.pairs, space.labels))
 
@@ -94,11 +94,12 @@ class Inspection:
         method: str = "distance",
         top: int | None = None,
     ) -> pd.DataFrame:
-        """Samples, most unusual for their concept first: by cumulative `distance` or by mixture `likelihood`."""
+        """Most unusual for their concept first, by cumulative `distance` or by mixture `likelihood`."""
         if method not in OUTLIER_METHODS:
             raise unknown("method", method, OUTLIER_METHODS)
         space = self.spaces[layer]
-        table = tables.outlier_table(space, concept, by_likelihood=method == "likelihood")
+        table = tables.outlier_table(space) if method == "distance" else tables.unlikely_table(space, concept)
+        table = self._of(concept, table)
         return identified(
             self.folder, first(table, top).assign(layer=space.layer, distance=self.spaces.distance)
         )
@@ -108,9 +109,7 @@ class Inspection:
     ) -> pd.DataFrame:
         """Samples, most suspect label first. `also_labelled` lists other concepts on the same region."""
         space, twice = self.spaces[layer], labelled_twice(self.folder)
-        table = tables.suspect_table(space)
-        if concept is not None:
-            table = table[table["concept"] == self.concepts[self.spaces.label(concept)]]
+        table = self._of(concept, tables.suspect_table(space))
         also: dict[int, set[str]] = {}
         for row, other in zip(
             [*twice["row"], *twice["other_row"]], [*twice["other"], *twice["concept"]], strict=True
@@ -122,9 +121,10 @@ class Inspection:
         )
         return identified(self.folder, table)
 
-    def labelled_twice(self) -> pd.DataFrame:
+    def labelled_twice(self, concept: str | None = None) -> pd.DataFrame:
         """Pairs of annotations that mark one region as two concepts."""
-        return identified(self.folder, labelled_twice(self.folder)).drop(columns="annotation_ids")
+        table = self._of(concept, labelled_twice(self.folder))
+        return identified(self.folder, table).drop(columns="annotation_ids")
 
     def sub_concepts(self, concepts: Concepts = None, layer: str | None = None) -> pd.DataFrame:
         """The automatic cut of each concept that splits. `rows` lists the members, most typical first."""
@@ -149,8 +149,8 @@ class Inspection:
     ) -> Clusters:
         """Clusters these concepts, or all, by `ward`, `complete`, `mixture` or `nmf`.
 
-        A tree is cut into `count` clusters or at `height`. With neither, one concept is cut automatically, and
-        several by Algorithm 1, which stops at a purity of `pure` or a share of `small` of the samples.
+        A tree is cut into `count` clusters or at `height`. With neither, one concept is cut automatically,
+        and several by Algorithm 1, which stops at a purity of `pure` or a share of `small` of the samples.
         """
         return cluster(
             self.spaces.within(layer, concepts), method, count=count, height=height, pure=pure, small=small
@@ -198,6 +198,14 @@ class Inspection:
     def mixtures(self, concepts: Concepts = None, layer: str | None = None) -> pd.DataFrame:
         """The Gaussians on that map as 1σ ellipses: each concept's, and without a concept the joint ones."""
         return tables.ellipse_table(self.spaces.within(layer, concepts))
+
+    def _of(self, concept: str | None, table: pd.DataFrame) -> pd.DataFrame:
+        """The lines that name the concept."""
+        if concept is None:
+            return table
+        return table[
+            table.filter(["concept", "other"]).eq(self.concepts[self.spaces.label(concept)]).any(axis=1)
+        ]
 
     def _matrix(self, space: Space, values: np.ndarray) -> pd.DataFrame:
         table = pd.DataFrame(

@@ -40,8 +40,8 @@ class Study(Inspection):
 
     def __repr__(self) -> str:
         return (
-            f"Study({str(self.path)!r}: {self.folder.manifest.model.name}, {len(self.folder.samples):,} samples, "
-            f"{len(self.concepts)} concepts, layers {', '.join(self.layers)})"
+            f"Study({str(self.path)!r}: {self.folder.manifest.model.name}, "
+            f"{len(self.folder.samples):,} samples, {len(self.concepts)} concepts, layers {', '.join(self.layers)})"
         )
 
     def using(self, **options: Any) -> Study:
@@ -71,9 +71,10 @@ class Study(Inspection):
         """Writes `report.html` into the study, or to `out`, and returns its path, which a notebook displays.
 
         Args:
-            names: Whether to name sub-concepts and confusions. `naming` takes `encoder`, `vocabulary`, `crops`.
+            names: Whether to name sub-concepts and confusions.
             predictions: A COCO results file, or "model" for the detector's own output, to find weak spots.
             min_score: Predictions below it do not count. By default the score with the best F1.
+            naming: `encoder`, `vocabulary` and `crops`.
         """
         from conceptlens.report.study import write_report
 
@@ -108,7 +109,7 @@ class Study(Inspection):
         box: Sequence[float] | None = None,
         **model_options: Any,
     ) -> pd.DataFrame:
-        """The samples nearest to one of the study's, or to the `mask` or `box` (x0, y0, x1, y1) of any image."""
+        """The samples nearest to one of the study's, or to a `mask` or `box` (x0, y0, x1, y1) in any image."""
         if top < 1:
             raise ConceptLensError(f"`top` must be 1 or more, not {top}.")
         if mask is None and box is None:

@@ -32,7 +32,7 @@ def _study_options(
         bool | None,
         Option(
             "--exclude-same-image/--include-same-image",
-            help="Whether neighbours from a sample's own image are left out. Default: in per-instance studies.",
+            help="Leave out neighbours from a sample's own image. Default: in per-instance studies.",
             show_default=False,
         ),
     ] = None,
@@ -123,11 +123,8 @@ def suspects(
 ) -> None:
     """Labels that are probably wrong, with a suggested label."""
     opened = _open(study)
-    doubles = opened.labelled_twice()
+    doubles = opened.labelled_twice(concept)
     if twice:
-        if concept is not None:
-            concept = opened.concepts[opened.spaces.label(concept)]
-            doubles = doubles[(doubles["concept"] == concept) | (doubles["other"] == concept)]
         if len(doubles) > top:
             note(f"These are {top} of {len(doubles):,}. --top lists more.")
         _show_samples(doubles.head(top), as_json, "Regions labelled twice", "No region is labelled twice.")

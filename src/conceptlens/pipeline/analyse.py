@@ -76,16 +76,16 @@ def notes(spaces: Spaces, only: str | None = None) -> Iterator[str]:
     best = spaces[only]
     if len(best.sampled) < len(best):
         yield (
-            f"The map, the dendrogram and purity come from a seeded stratified sample of {len(best.sampled):,} "
-            "LoCEs, and the others are placed by their nearest sampled ones. Neighbours, overlap, separation "
-            "and outliers are exact."
+            f"The map, the dendrogram and purity come from a seeded stratified sample of "
+            f"{len(best.sampled):,} LoCEs, and the others are placed by their nearest sampled ones. "
+            "Neighbours, overlap, separation and outliers are exact."
         )
     if spaces.exclude_same_image:
         yield "Samples of one image never count as each other's neighbours."
     if len(spaces.concepts) == 1:
         yield (
-            "With one concept there is nothing to tell apart: overlap, separation and suspect labels cannot be "
-            "computed, and precision and purity are 1 by definition."
+            "With one concept there is nothing to tell apart: overlap, separation and suspect labels "
+            "cannot be computed, and precision and purity are 1 by definition."
         )
     concepts, sizes = np.array(spaces.concepts), np.bincount(best.labels, minlength=len(spaces.concepts))
     if lone := concepts[sizes < 2].tolist():

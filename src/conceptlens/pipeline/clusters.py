@@ -60,7 +60,7 @@ class Clusters:
 
     @property
     def table(self) -> pd.DataFrame:
-        """A line for each cluster: its commonest concept, that one's share (Eq. 6), and the next commonest."""
+        """A line for each cluster: its commonest concept with its share (Eq. 6), and the next ones."""
         concepts, lines = self.space.spaces.concepts, []
         for number, rows in enumerate(members(self.labels)):
             counts = np.bincount(self.space.labels[rows])

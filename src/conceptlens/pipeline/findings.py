@@ -54,9 +54,9 @@ def _confusions(results: Results) -> Iterator[Finding]:
         first, second = each.concepts
         detail = (
             f"{each.overlap.value:.0%} of the `{first}` samples are nearer to a sample of `{second}` than to "
-            f"any other `{first}` ({interval(each.overlap)}), and {each.reverse.value:.0%} the other way round. "
-            f"Concepts that are apart give 0%, and shuffled labels give {each.overlap.control:.0%} and "
-            f"{each.reverse.control:.0%}. "
+            f"any other `{first}` ({interval(each.overlap)}), and {each.reverse.value:.0%} the other way "
+            "round. Concepts that are apart give 0%, and shuffled labels give "
+            f"{each.overlap.control:.0%} and {each.reverse.control:.0%}. "
         )
         if each.name and each.name.text:
             detail += f"What the confused samples have in common: {each.name.text}. "
@@ -77,8 +77,9 @@ def _suspects(results: Results) -> Iterator[Finding]:
     detail = (
         joined([f"{count} × `{own}` looks like `{other}`" for (own, other), count in common])
         + (", among others. " if sum(count for _, count in common) < len(likely) else ". ")
-        + f"Their cosine to the suggested concept is {likely['score'].median():.2f} higher than to their own; "
-        f"for a typical sample the difference is {table['score'].median():+.2f}. Look at each before you change it."
+        + f"Their cosine to the suggested concept is {likely['score'].median():.2f} higher than to their "
+        f"own; for a typical sample the difference is {table['score'].median():+.2f}. "
+        "Look at each before you change it."
     )
     concepts = likely["concept"].unique().tolist()
     yield Finding("suspect labels", text, detail, results.best_layer, concepts, likely["row"].tolist())
@@ -89,11 +90,11 @@ def _labelled_twice(results: Results) -> Iterator[Finding]:
     if table.empty:
         return
     pairs = Counter(tuple(sorted(pair)) for pair in zip(table["concept"], table["other"], strict=True))
-    text = f"{counted(len(table), 'region')} {'is' if len(table) == 1 else 'are'} labelled as two concepts at once."
+    text = f"{counted(len(table), 'region')} {'has' if len(table) == 1 else 'have'} two labels at once."
     detail = (
         joined([f"{count} × {listing(pair)}" for pair, count in pairs.most_common(3)])
         + (", among others. " if len(pairs) > 3 else ". ")
-        + f"The two masks have an IoU of {table['iou'].min():.2f} or more. Keep one label, unless both are meant."
+        + f"The masks have an IoU of {table['iou'].min():.2f} or more. Keep one label, unless both are meant."
     )
     concepts = list(dict.fromkeys(concept for pair, _ in pairs.most_common() for concept in pair))
     rows = list(dict.fromkeys(table[["row", "other_row"]].to_numpy().ravel().tolist()))
@@ -110,9 +111,9 @@ def _sub_concepts(results: Results) -> Iterator[Finding]:
         text += f"{':' if len(names) == len(parts) else ', among them'} {joined(names)}." if names else "."
         detail = (
             f"They hold {joined([f'{len(part.members):,}' for part in parts])} samples, and come back after "
-            f"resampling (stability {min(part.stability for part in parts):.2f} or more, of 1). A single cloud "
-            f"of the same shape splits this well with a probability {_probability(parts[0].p_value)}. "
-            "Test the model on each of them."
+            f"resampling (stability {min(part.stability for part in parts):.2f} or more, of 1). "
+            "A single cloud of the same shape splits this well with a probability "
+            f"{_probability(parts[0].p_value)}. Test the model on each of them."
         )
         examples = np.column_stack([part.members[:3] for part in parts]).ravel().tolist()
         yield Finding("sub-concepts", text, detail, results.best_layer, [concept], examples)
@@ -136,9 +137,9 @@ def _weak_concepts(results: Results) -> Iterator[Finding]:
     concepts = weak["concept"].tolist()
     text = f"The model hardly tells {listing(concepts)} from other concepts."
     detail = (
-        f"On average {weak['precision'].mean():.0%} of such a sample's {results.k} nearest neighbours show the same "
-        f"concept. Chance gives {weak['precision_control'].mean():.0%}, and all concepts together reach "
-        f"{best.precision.value:.0%}. For small objects, try a larger input size."
+        f"On average {weak['precision'].mean():.0%} of such a sample's {results.k} nearest neighbours show "
+        f"the same concept. Chance gives {weak['precision_control'].mean():.0%}, and all concepts together "
+        f"reach {best.precision.value:.0%}. For small objects, try a larger input size."
     )
     yield Finding("weak concepts", text, detail, best.layer, concepts)
 
@@ -146,8 +147,8 @@ def _weak_concepts(results: Results) -> Iterator[Finding]:
 def _retrieval(results: Results) -> str:
     precision = results.best.precision
     return (
-        f"In `{results.best_layer}`, {precision.value:.0%} of a sample's {results.k} nearest neighbours show the "
-        f"same concept ({interval(precision)}); chance gives {precision.control:.0%}."
+        f"In `{results.best_layer}`, {precision.value:.0%} of a sample's {results.k} nearest neighbours "
+        f"show the same concept ({interval(precision)}); chance gives {precision.control:.0%}."
     )
 
 
@@ -183,9 +184,9 @@ def _worse_layers(results: Results) -> Iterator[Finding]:
         late, early = results.layers[layer].precision, results.layers[earlier].precision
         text = f"`{layer}` tells the concepts apart worse than the earlier `{earlier}`."
         detail = (
-            f"{late.value:.0%} of a sample's nearest neighbours show the same concept ({interval(late)}), against "
-            f"{early.value:.0%}; chance gives {late.control:.0%}. The later layer may be specialised for its "
-            "task, or bypassed by a shortcut."
+            f"{late.value:.0%} of a sample's nearest neighbours show the same concept ({interval(late)}), "
+            f"against {early.value:.0%}; chance gives {late.control:.0%}. The later layer may be specialised "
+            "for its task, or bypassed by a shortcut."
         )
         yield Finding("worse layer", text, detail, layer)
 

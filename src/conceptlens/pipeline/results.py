@@ -129,7 +129,7 @@ class LayerResults:
     sub_concepts: list[SubConcept]  # by concept, then by number
 
     # Every sample with a score, most unusual for its concept first. Columns: row, concept, score (the robust
-    # z-score of cumulative_distance within the concept), cumulative_distance, log_likelihood.
+    # z-score of cumulative_distance within the concept), cumulative_distance.
     outliers: DataFrame
     # Every sample with a score, most suspect first. Columns: row, concept, suggested, score (positive where
     # the suggested concept fits better), likely (bool: beyond doubt).

@@ -1,4 +1,4 @@
-"""What stands out in a layer: outliers, suspect labels, confused pairs, sub-concepts and the map's mixtures."""
+"""What stands out in a layer: outliers, suspects, confused pairs, sub-concepts and the map's mixtures."""
 
 import numpy as np
 import pandas as pd
@@ -35,16 +35,19 @@ def _ranked(space: Space, **columns: object) -> pd.DataFrame:
     )
 
 
-def outlier_table(space: Space, concepts: Concepts = None, by_likelihood: bool = False) -> pd.DataFrame:
-    """Of these concepts, or of all. The score is how far the distance or the likelihood is from typical."""
+def outlier_table(space: Space) -> pd.DataFrame:
     cumulative = space.pairs.cumulative
-    by_distance = distance_scores(cumulative, space.labels)
+    return _ranked(space, score=distance_scores(cumulative, space.labels), cumulative_distance=cumulative)
+
+
+def unlikely_table(space: Space, concepts: Concepts = None) -> pd.DataFrame:
+    """Outliers under a mixture over each concept's sub-concepts. The score is the drop from the median."""
     score, likelihoods = np.full((2, len(space)), np.nan)
     for label in _chosen(space, concepts):
         rows = space.members[label]
         likelihoods[rows] = log_likelihoods(space.points[rows], space.split(label).labels)
-        score[rows] = np.median(likelihoods[rows]) - likelihoods[rows] if by_likelihood else by_distance[rows]
-    return _ranked(space, score=score, cumulative_distance=cumulative, log_likelihood=likelihoods)
+        score[rows] = np.median(likelihoods[rows]) - likelihoods[rows]
+    return _ranked(space, score=score, log_likelihood=likelihoods)
 
 
 def _chosen(space: Space, concepts: Concepts) -> list[int]:
