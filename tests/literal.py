@@ -61,11 +61,11 @@ def ridge(views, mask, mean, matrix, void=None):
     cover = area_average(mask, views.shape[2:]).flatten().numpy()
     weight = np.ones_like(cover) if void is None else area_average(~void, views.shape[2:]).flatten().numpy()
     t = np.divide(cover, weight, out=np.zeros_like(cover), where=weight > 0)
-    t, share = t - np.average(t, weights=weight), weight / weight.sum() / len(views)
+    t, share = t - np.average(t, weights=weight) / 2, weight / weight.sum() / len(views)
     left, right = 5 * np.eye(len(mean)), 0
     for view in views:
         z = (view.double().flatten(1).T.numpy() - mean) @ matrix
-        z -= np.average(z, axis=0, weights=weight)
+        z -= np.average(z, axis=0, weights=weight) / 2
         left, right = left + z.T @ (share[:, None] * z), right + z.T @ (share * t)
     u = np.linalg.solve(left, right)
     return u / np.linalg.norm(u)

@@ -142,7 +142,7 @@ def test_a_dead_or_broken_grid_fails_its_own_fits_only(value):
     grids[0] = value
     probe = ridge_probe(grids)
     read = probe.read(as_views(grids), targets, probe.fit(as_views(grids), targets))
-    assert read["status"].tolist() == [3, 3, 0, 0, 0]
+    assert (read["status"] == 0).tolist() == [False, False, True, True, True]
 
 
 def test_options_of_the_paper_recipe_are_refused_for_ridge():

@@ -31,4 +31,5 @@ def netdissect(batches: Sequence[Examples], concepts: int) -> Segmenter:
             both.index_add_(0, batch.concepts[here], inside)
             union.index_add_(0, batch.concepts[here], weight[here] @ on + cover[here].sum(1, True) - inside)
     best = (both / union).nan_to_num(0).argmax(1)
-    return Segmenter(torch.eye(channels, device=top.device)[best, None], -thresholds[best, None])
+    filters = torch.eye(channels, device=top.device)[best, None]
+    return Segmenter(filters, -thresholds[best, None], top.new_zeros(concepts))

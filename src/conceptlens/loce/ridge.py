@@ -1,6 +1,8 @@
-"""The `ridge` recipe: u = argmin mean[(u·z − t)²] + λ‖u‖², with z and t centred over each image.
+"""The `ridge` recipe: u = argmin mean[(u·z − t)²] + λ‖u‖².
 
-z is the whitened activation of a cell, and t the share of the cell that the mask covers.
+z is the whitened activation of a cell, and t the share of the cell that the mask covers. Both have half of
+their mean over the image taken off. Taking off all of it would make a LoCE as much about what the
+background lacks as about the object.
 """
 
 import torch
@@ -9,10 +11,10 @@ from torch import Tensor
 from conceptlens.loce.targets import Groups, Targets
 from conceptlens.loce.whitening import Whitening
 
-PENALTY = 5.0
+PENALTY, CENTRING = 5.0, 0.5
 
 
-def fit_ridge(views: Tensor, targets: Targets, whitening: Whitening, penalty: float = PENALTY) -> Tensor:
+def fit_ridge(views: Tensor, targets: Targets, whitening: Whitening) -> Tensor:
     """The LoCEs u/‖u‖, n × C. Samples with one image and one void share a factorisation."""
     _, count, height, width, channels = views.shape
     groups = Groups(list(zip(targets.images, targets.voids, strict=True)), views.device)
@@ -21,19 +23,20 @@ def fit_ridge(views: Tensor, targets: Targets, whitening: Whitening, penalty: fl
     weight = weight[groups.first][:, None, :, None]
     weight = weight / weight.sum(2, keepdim=True)
 
-    def centred(values: Tensor) -> Tensor:
-        return (values - weight.mT @ values).mul_((weight / count).sqrt()).flatten(1, 2)
+    def centred(values: Tensor, origin: Tensor | float) -> Tensor:
+        centre = origin + CENTRING * (weight.mT @ values - origin)
+        return (values - centre).mul_((weight / count).sqrt()).flatten(1, 2)
 
-    a = centred(targets.select(views, groups).flatten(2, 3))
-    t = centred(share.expand(-1, count, -1, -1))
+    a = centred(targets.select(views, groups).flatten(2, 3), whitening.mean)
+    t = centred(share.expand(-1, count, -1, -1), 0)
     if channels < 2 * a.shape[1]:
         # For the filter f = Wu the penalty is λ·fᵀ(Σ + τI)f, and no activation has to be whitened.
-        filters = _solve(torch.baddbmm(whitening.covariance, a.mT, a, beta=penalty), a.mT @ t)
+        filters = _solve(torch.baddbmm(whitening.covariance, a.mT, a, beta=PENALTY), a.mT @ t)
         u = groups.unpack(filters.mT) @ whitening.inverse
     else:
         z = a @ whitening.matrix
         identity = torch.eye(z.shape[1], device=z.device)
-        u = groups.unpack(_solve(torch.baddbmm(identity, z, z.mT, beta=penalty), t).mT @ z)
+        u = groups.unpack(_solve(torch.baddbmm(identity, z, z.mT, beta=PENALTY), t).mT @ z)
     return u / u.norm(dim=1, keepdim=True)
 
 

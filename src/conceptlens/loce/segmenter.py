@@ -22,10 +22,15 @@ class Examples:
 
 @dataclass(frozen=True)
 class Segmenter:
-    """M vectors for each of K concepts. A concept's mask is where the maximum of their maps is positive."""
+    """M vectors for each of K concepts.
+
+    A concept's map is the maximum of its vectors' maps, and its mask is where that exceeds a share of its own
+    peak. A fixed threshold does worse for every method, because small objects give weaker maps.
+    """
 
     filters: Tensor  # K × M × C. A concept with fewer vectors repeats its first.
     offsets: Tensor  # K × M
+    shares: Tensor  # K
 
     @classmethod
     def of(cls, vectors: Sequence[tuple[Tensor, Tensor]]) -> "Segmenter":
@@ -33,7 +38,7 @@ class Segmenter:
         most = max(len(offsets) for _, offsets in vectors)
         rows = [[*range(len(offsets))] + [0] * (most - len(offsets)) for _, offsets in vectors]
         filters, offsets = zip(*((f[r], o[r]) for (f, o), r in zip(vectors, rows, strict=True)), strict=True)
-        return cls(torch.stack(filters), torch.stack(offsets))
+        return cls(torch.stack(filters), torch.stack(offsets), offsets[0].new_zeros(len(offsets)))
 
     def every_map(self, views: Tensor) -> Tensor:
         """B × K × M × h × w."""
@@ -45,28 +50,30 @@ class Segmenter:
         return maps + self.offsets[batch.concepts][..., None, None]
 
     def calibrated(self, batches: Sequence[Examples]) -> "Segmenter":
-        """Shifts each concept's maps to the threshold with the best mean IoU on its samples."""
-        maps = [self.own_maps(batch).amax(1) for batch in batches]
-        concepts, values = torch.cat([batch.concepts for batch in batches]), torch.cat(maps).flatten(1)
-        empty = values.new_zeros(len(self.filters))
-        low = empty.scatter_reduce(0, concepts, values.amin(1), "amin", include_self=False)
-        high = empty.scatter_reduce(0, concepts, values.amax(1), "amax", include_self=False)
-        curves = values.new_zeros(len(self.filters), reading.BINS - 1)
-        for batch, own in zip(batches, maps, strict=True):
-            truth, here = batch.targets.at(reading.SHAPE), batch.concepts
-            curves.index_add_(
-                0, here, reading.iou_curves(resize(own, reading.SHAPE), *truth, low[here], high[here])
-            )
-        return replace(self, offsets=self.offsets - reading.best_thresholds(curves, low, high)[:, None])
+        """Gives each concept the share with the best mean IoU on its samples."""
+        curves = self.shares.new_zeros(len(self.shares), reading.BINS - 1)
+        for batch in batches:
+            maps = resize(relative(self.own_maps(batch).amax(1)), reading.SHAPE)
+            ones = maps.new_ones(len(maps))
+            found = reading.iou_curves(maps, *batch.targets.at(reading.SHAPE), -ones, ones)
+            curves.index_add_(0, batch.concepts, found)
+        ones = torch.ones_like(self.shares)
+        return replace(self, shares=reading.best_thresholds(curves, -ones, ones))
 
     def overlaps(self, batch: Examples, oracle: bool = False) -> Tensor:
-        """Intersection and union, n × 2. The oracle takes whichever vector matches the true mask best."""
+        """Intersection and union, n × 2. The oracle may also take whichever one vector matches the mask best."""
         maps = self.own_maps(batch)
         maps = torch.cat([maps.amax(1, keepdim=True), maps], 1) if oracle else maps.amax(1, keepdim=True)
+        masks = resize(relative(maps), reading.SHAPE) > self.shares[batch.concepts][:, None, None, None]
         cover, weight = batch.targets.at(reading.SHAPE)
-        both, union = reading.overlap(resize(maps, reading.SHAPE) > 0, cover[:, None], weight[:, None])
+        both, union = reading.overlap(masks, cover[:, None], weight[:, None])
         best = (both / union).argmax(1, keepdim=True)
         return torch.cat([both.gather(1, best), union.gather(1, best)], 1)
+
+
+def relative(maps: Tensor) -> Tensor:
+    """Each map as a share of its peak. One without a positive value falls far below any threshold."""
+    return maps / maps.amax((-2, -1), keepdim=True).clamp(min=1e-6)
 
 
 def presence_gates(peaks: Tensor, present: Tensor) -> Tensor:
