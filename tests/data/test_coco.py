@@ -176,7 +176,7 @@ def test_a_folder_of_splits(tmp_path):
     write(tmp_path / "test" / "_annotations.coco.json", coco_document() | {"annotations": []})
     read = Read(tmp_path)
     assert read.names == ["train/a.jpg", "train/b.jpg", "val/a.jpg", "val/b.jpg"]
-    assert len({image.id for image in read.images}) == 4 and "lists no annotations" in read.notes
+    assert len({image.id for image in read.images}) == 4 and "split without labels: test/" in read.notes
     assert [image.id for image in Read(tmp_path, split="val").images] == [0, 1]
     with pytest.raises(ConceptLensError, match="Unknown split 'dev'"):
         Read(tmp_path, split="dev")
@@ -186,10 +186,11 @@ def test_the_publishers_layout_with_only_the_validation_images(tmp_path):
     photos(tmp_path / "val2017")
     for task in ("instances", "captions", "person_keypoints"):
         write(tmp_path / "annotations" / f"{task}_val2017.json", coco_document())
-    train = json.dumps(coco_document()).replace(".jpg", "-train.jpg")
-    write(tmp_path / "annotations" / "instances_train2017.json", train)
+    write(tmp_path / "annotations" / "instances_train2017.json", coco_document())
     read = Read(tmp_path)
-    assert read.shows() and "instances_train2017.json" in read.notes
+    assert (
+        read.names == ["a.jpg", "b.jpg"] and "not found: annotations/instances_train2017.json" in read.notes
+    )
 
 
 def test_two_versions_of_the_labels_are_not_guessed_between(tmp_path):

@@ -150,7 +150,12 @@ def test_jpeg_masks_of_several_classes_are_refused(tmp_path):
 
 @pytest.mark.parametrize(
     ("images", "labels"),
-    [("images/{}/", "annotations/{}/{}.png"), ("{}/images", "{}/masks/{}.png"), ("{}", "{}/{}_mask.png")],
+    [
+        ("images/{}/", "annotations/{}/{}.png"),
+        ("{}/images", "{}/masks/{}.png"),
+        ("{}", "{}/{}_mask.png"),
+        ("{}", "{}_labels/{}_L.png"),
+    ],
 )
 def test_mask_folders_with_splits(tmp_path, images, labels):
     for split in ("training", "validation"):
@@ -160,6 +165,12 @@ def test_mask_folders_with_splits(tmp_path, images, labels):
     assert len(Read(tmp_path, class_names=NAMES).images) == 4
     read = Read(tmp_path, class_names=NAMES, split="val")
     assert read.shows() and read.names == ["validation/a.jpg", "validation/b.jpg"]
+
+
+def test_the_masks_own_folder_and_a_data_set_named_like_one(tmp_path):
+    exports.mask_folders(tmp_path / "road_masks")
+    for path in ("road_masks/masks", "road_masks", "."):
+        assert Read(tmp_path / path).shows()
 
 
 def test_two_images_for_one_mask_are_not_guessed_between(tmp_path):

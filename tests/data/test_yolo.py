@@ -58,6 +58,7 @@ def test_paths_written_elsewhere_are_found(tmp_path, paths):
     write(root / "val.txt", "./valid/images/a.jpg\r\n\r\n/home/me/set/valid/images/b.jpg\r\n")
     read = Read(write(root / "data.yaml", f"{paths}\n{NAMES}"))
     assert read.shows() and read.names == ["a.jpg", "b.jpg"] and "skipped" not in read.notes
+    assert Read(root / "valid").shows()
 
 
 def test_splits_keep_their_images_names(tmp_path):

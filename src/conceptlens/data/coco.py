@@ -66,6 +66,8 @@ class Index:
             raise ConceptLensError(f"{file} is not valid COCO. {fault}") from None
         self._assign(self._records(document, "annotations"), by_id)
         self.locate = Locator([name for name, _ in self.entries], file, request.images, exclude)
+        for folder in self.locate.unusual:
+            self.notes.add("folder in which the images were found by their names", str(folder))
 
     def _records(self, document: Any, key: str) -> list[Record]:
         records = document.get(key) if isinstance(document, dict) else None

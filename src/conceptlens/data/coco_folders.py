@@ -68,7 +68,8 @@ def read(folder: Path, request: Request, format: str | None = None) -> Dataset:
         except (NoImages, coco.NoLabels) as fault:
             if len(chosen) == 1 or (not parts and name == list(chosen)[-1]):
                 raise
-            Unusable("split", str(fault).partition(". ")[0]).count(notes, name)
+            lacking = "whose images were not found" if isinstance(fault, NoImages) else "without labels"
+            Unusable(f"split {lacking}").count(notes, name)
     return next(iter(parts.values())) if len(chosen) == 1 else _joined(folder, parts, notes)
 
 
@@ -79,11 +80,8 @@ def _joined(folder: Path, parts: dict[str, Dataset], notes: Tally) -> Dataset:
         tally.extend(notes)
         for split, part in parts.items():
             for image in part.scan(tally):
-                yield (
-                    image
-                    if len(parts) == 1
-                    else replace(image, name=f"{split}/{image.name}", id=f"{split}/{image.id}")
-                )
+                apart = replace(image, name=f"{split}/{image.name}", id=f"{split}/{image.id}")
+                yield apart if len(parts) > 1 else image
 
     categories = {id: name for part in parts.values() for id, name in part.categories.items()}
     agreed = all(part.categories.items() <= categories.items() for part in parts.values())

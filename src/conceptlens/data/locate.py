@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from conceptlens.data.folders import Finder, endings, is_folder, subfolders
+from conceptlens.data.splits import matches, split_of
 from conceptlens.errors import ConceptLensError
 
 IMAGE_FOLDERS = ("images", "JPEGImages", "imgs", "img", "image", "input_images", "leftImg8bit", "data")
@@ -46,9 +47,13 @@ class Locator:
         else:
             likely = usual_folders(file)
             others = [*subfolders(file.parent), *subfolders(file.parent.parent)[:_PROBES]]
-        self._folders = self._choose(each for each in likely if each not in exclude) or self._choose(
-            (each for each in others if each not in exclude), strict=True
+        if split := (split_of(file.stem) or split_of(file.parent.name) or "").rstrip("0123456789"):
+            others = [each for each in others if not split_of(each.name) or matches(each.name, split)]
+        self._folders = self._choose(each for each in likely if each not in exclude)
+        self.unusual = (
+            [] if self._folders else self._choose((e for e in others if e not in exclude), strict=True)
         )
+        self._folders += self.unusual
         if not self._folders:
             raise NoImages(
                 f"None of the images that {file} lists, such as {names[0]!r}, is "

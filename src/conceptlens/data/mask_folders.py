@@ -17,37 +17,47 @@ from conceptlens.data.images import SUFFIXES, opened
 from conceptlens.data.locate import IMAGE_FOLDERS
 from conceptlens.errors import ConceptLensError
 
-MASK_FOLDERS = ("masks", "mask", "annotations", "ann_dir", "labels", "label", "segmentations", "seg", "gt")
-_IMAGE_FOLDERS = {*(name.lower() for name in IMAGE_FOLDERS), "img_dir"}
+# A folder's role is its name or its name's last word, as in `masks` and `train_masks`.
+_MASK_FOLDER = re.compile(
+    r"(^|[_ -])(masks?|annotations|ann_dir|labels?|segmentations?|seg|gt)$", re.IGNORECASE
+)
+_IMAGE_FOLDER = re.compile(rf"(^|[_ -])({'|'.join(IMAGE_FOLDERS)}|img_dir)$", re.IGNORECASE)
 _MASK_ENDING = re.compile(r"[_.-](mask|seg|labels?|gt|l)$", re.IGNORECASE)
 _PROBES = 16
 
 
-def _is_mask(name: str) -> bool:
-    *folders, file = name.lower().split("/")
-    return any(each in MASK_FOLDERS for each in folders) or file.rpartition(".")[0].endswith("_mask")
+def _in_mask_folder(name: str) -> bool:
+    """By the innermost folder that has a role, so that `road_masks/images/a.jpg` is an image."""
+    roles = (
+        each for each in name.split("/")[-2::-1] if _MASK_FOLDER.search(each) or _IMAGE_FOLDER.search(each)
+    )
+    return _MASK_FOLDER.search(next(roles, "")) is not None
+
+
+def _named_as_mask(path: Path) -> bool:
+    return path.stem.lower().endswith("_mask")
 
 
 def _key(name: str) -> str:
-    """`images/val/a.jpg`, `val/images/a.jpg` and `val/masks/a.png` all give `val/a`."""
+    """`images/val/a.jpg`, `val/images/a.jpg` and `val_masks/a.png` all give `val/a`."""
     *folders, file = name.split("/")
-    kept = [
-        each for each in folders if each.lower() not in _IMAGE_FOLDERS and each.lower() not in MASK_FOLDERS
-    ]
-    return "/".join([*kept, file.rpartition(".")[0]])
+    kept = (_IMAGE_FOLDER.sub("", _MASK_FOLDER.sub("", each)) for each in folders)
+    return "/".join([*filter(None, kept), file.rpartition(".")[0]])
 
 
 def recognises(folder: Path) -> bool:
     paths = walk(folder, SUFFIXES, depth=4)
-    return any(_is_mask(f"{folder.name}/{relative_name(path, folder)}") for path in paths)
+    return any(_named_as_mask(path) or _in_mask_folder(relative_name(path, folder.parent)) for path in paths)
 
 
 def _files(folder: Path, images: Path | None) -> tuple[Stems, Stems]:
     """The images and the masks."""
     files = {relative_name(path, folder): path for path in walk(folder, SUFFIXES)}
-    found = {name: path for name, path in files.items() if _is_mask(name)}
-    if not found:  # the folder is the masks' own
-        found, images = files, images or subfolder(folder.parent, sorted(_IMAGE_FOLDERS))
+    found = {name: path for name, path in files.items() if _in_mask_folder(name)}
+    if not found and not images and _MASK_FOLDER.match(folder.name):
+        images = subfolder(folder.parent, IMAGE_FOLDERS)
+    if not found:  # they lie beside their images, or the folder is the masks' own
+        found = {name: path for name, path in files.items() if _named_as_mask(path)} or files
     if images:
         taken = set(found.values())
         pictures = {relative_name(path, images): path for path in walk(images, SUFFIXES) if path not in taken}
@@ -95,7 +105,7 @@ def _white(path: Path) -> np.ndarray:
 
 def read(folder: Path, request: Request) -> Dataset:
     images, labels = _files(folder, request.images)
-    classes = class_lists.find(folder.parent if folder.name.lower() in MASK_FOLDERS else folder, request)
+    classes = class_lists.find(folder.parent if _MASK_FOLDER.match(folder.name) else folder, request)
     only = _only_class(classes, [paths[0] for paths in labels.files.values()])
     if classes.by_place and len(classes.names) == 1:
         classes = ClassList({1: next(iter(classes.names.values()))})

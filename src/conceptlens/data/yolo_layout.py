@@ -1,0 +1,135 @@
+"""Where a YOLO data set keeps its settings, its images and their text files."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from conceptlens.data import class_lists, splits
+from conceptlens.data.dataset import Request, Tally, Unusable
+from conceptlens.data.folders import Finder, Stems, endings, is_file, is_folder, portable, relative_name, walk
+from conceptlens.data.images import SUFFIXES
+from conceptlens.data.text import MAX_ROWS_BYTES, read_bytes, read_text, shown
+from conceptlens.errors import ConceptLensError
+
+_SPLITS = ("train", "val", "valid", "validation", "test", "minival")
+_ROW = re.compile(rb"\d[\d.e+]*([ \t]+[-+.,\deE]+){4}")
+
+
+def looks_like_labels(file: Path) -> bool:
+    try:
+        return _ROW.search(read_bytes(file, MAX_ROWS_BYTES)[:200].replace(b"\0", b"")) is not None
+    except Unusable:
+        return False
+
+
+def settings_file(folder: Path, depth: int = 2) -> Path | None:
+    files = [file for file in walk(folder, {".yaml", ".yml"}, depth) if class_lists.is_list(file)]
+    files = [file for file in files if file.parent == folder] or files
+    usual = [file for file in files if file.stem.lower() in ("data", "dataset")]
+    if len(usual or files) > 1:
+        raise ConceptLensError(f"{folder} holds several YAML files. Give one: {', '.join(map(str, files))}.")
+    return next(iter(usual or files), None)
+
+
+def _label_place(path: Path) -> Path:
+    """The path with its last `images` replaced by `labels`."""
+    return Path("/labels/".join(f"{path.as_posix()}/".rsplit("/images/", 1)))
+
+
+def _locate(entry: str, roots: list[Path]) -> Path | None:
+    """A path from a data.yaml or an image list, which may have been written on another machine."""
+    name = portable(entry)
+    # The last part alone will not do where the folder above it tells the split.
+    tails = endings(name)[:-1] if splits.split_of(PurePosixPath(name).parent.name) else endings(name)
+    places = (root / each for each in (name, name.removeprefix("../"), *tails) for root in roots)
+    return next((Path(os.path.normpath(each)) for each in places if is_folder(each) or is_file(each)), None)
+
+
+def _roots(file: Path, settings: dict[str, Any]) -> list[Path]:
+    given = portable(settings["path"]) if isinstance(settings.get("path"), str) else ""
+    homes = [
+        file.parent,
+        file.parent.parent,
+        file.parent / "datasets",
+        file.parent.parent / "datasets",
+        Path.cwd(),
+    ]
+    named = [home / name for name in (given, given.rstrip("/").rpartition("/")[2]) for home in homes]
+    moved = named if given.strip("./") else named[:1]
+    return [each for each in dict.fromkeys([*moved, file.parent]) if is_folder(each)]
+
+
+def _sources(file: Path, settings: dict[str, Any], notes: Tally) -> dict[str, list[Path]]:
+    """For each split, its folders of images and its lists of them."""
+    roots = _roots(file, settings)
+    sources: dict[str, list[Path]] = {}
+    for split in _SPLITS:
+        value = settings.get(split) or []
+        entries = [
+            each for each in (value if isinstance(value, list) else [value]) if each not in ("null", "~")
+        ]
+        for entry in entries:
+            if isinstance(entry, str) and (source := _locate(entry, roots)):
+                sources.setdefault(split, []).append(source)
+            else:
+                Unusable("split not found", shown(entry)).count(notes, split)
+    return sources
+
+
+def _images(source: Path, home: Path) -> Iterator[Path]:
+    if is_folder(source):
+        yield from walk(source, SUFFIXES)
+    elif source.suffix.lower() in SUFFIXES:
+        yield source
+    else:
+        for line in filter(str.strip, read_text(source).splitlines()):
+            yield _locate(line, [source.parent, home]) or source.parent / portable(line)
+
+
+class Labels:
+    """Pairs images with their text files: in `labels` in place of `images`, or beside them, or by name."""
+
+    def __init__(self, home: Path, by_name: bool) -> None:
+        self._find = Finder()
+        self._named = Stems((file.stem, file) for file in walk(home, {".txt"})) if by_name else Stems([])
+
+    def __call__(self, image: Path) -> Path | None:
+        name = f"{image.stem}.txt"
+        if near := self._find(_label_place(image.parent), name) or self._find(image.parent, name):
+            return near
+        return self._named.get(image.stem, within=image.parent.name)
+
+
+def _count_orphans(folders: list[Path], images: list[Path], notes: Tally) -> None:
+    stems = Stems((image.stem, image) for image in images).files
+    for folder in folders:
+        labels = Stems((file.stem, file) for file in walk(_label_place(folder), {".txt"}))
+        for stem in sorted(labels.files.keys() - stems.keys()):
+            if looks_like_labels(labels.files[stem][0]):
+                Unusable("image not found").count(notes, f"{stem}.txt")
+
+
+def list_items(
+    home: Path, file: Path | None, settings: dict[str, Any], request: Request, notes: Tally
+) -> list[tuple[str, Path]]:
+    """The images with their names, which start below the folder that all splits share."""
+    sources = _sources(file, settings, notes) if file and not request.images else {}
+    if sources:
+        everywhere = [source for each in sources.values() for source in each]
+        chosen = [source for each in splits.choose(sources, request.split).values() for source in each]
+    else:
+        chosen = everywhere = [request.images or (home / "images" if is_folder(home / "images") else home)]
+    listed = {source: list(_images(source, home)) for source in dict.fromkeys(everywhere)}
+    images = [image for source in chosen for image in listed[source]]
+    if not images:
+        lines = "".join(f"\n  {line}" for line in notes.lines())
+        raise ConceptLensError(
+            f"No images were found for {file or home}. Give their folder with --images.{lines}"
+        )
+    _count_orphans([source for source in chosen if is_folder(source)], images, notes)
+    folders = {source if is_folder(source) else each.parent for source in listed for each in listed[source]}
+    base = Path(os.path.commonpath(folders))
+    named = {relative_name(image, base): image for image in images}
+    return splits.in_folders(named, None if sources else request.split)
