@@ -1,1 +1,1 @@
-"""Crops and a vocabulary → words."""
+"""Crops + vocabulary → words. Only `towers` imports torch, and only once something has to be encoded."""

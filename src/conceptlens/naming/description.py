@@ -1,0 +1,83 @@
+"""Ordered sets of crops → descriptions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from conceptlens.naming.crops import Crop
+from conceptlens.naming.encoder import Encoder
+from conceptlens.naming.softwpmi import (
+    RandomSets,
+    best_words,
+    common_word,
+    log_likelihood,
+    log_prior,
+    word_probabilities,
+)
+from conceptlens.naming.vocabulary import Words
+
+PRIORS = ("random", "published")
+SIGNIFICANCE = 0.05
+NO_NAME = "no reliable name"
+
+
+@dataclass(frozen=True)
+class Evidence:
+    sets: list[list[Crop]]  # one for each CAV, strongest crop first, all of one size
+    pool: list[Crop]  # random crops of the same kind
+    silent: list[bool]  # for each CAV, whether it prefers no image to another
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Description:
+    """What one CAV responds to: the crops, and the words that came from them unless none were asked for."""
+
+    crops: list[Crop] = field(repr=False)  # strongest first
+    common: str | None = None  # None where random crops get as high a score
+    top: list[str] = field(default_factory=list)  # best first
+    scores: list[float] = field(default_factory=list)  # the SoftWPMI of `top`
+    p_value: float | None = None  # of the top score among those of random sets; at least 1/65
+
+    @property
+    def title(self) -> str:
+        return self.common or (NO_NAME if self.top else "not named")
+
+    def record(self, crops: int = 10) -> dict[str, Any]:
+        """The same in JSON's types, with the first few crops."""
+        return {
+            "common": self.common,
+            "top": self.top,
+            "scores": self.scores,
+            "p_value": self.p_value,
+            "crops": [{"image": str(crop.path), "box": list(crop.box)} for crop in self.crops[:crops]],
+        }
+
+
+def describe_evidence(
+    evidence: Evidence, words: Words, encoder: Encoder, *, top: int = 5, prior: str = "random"
+) -> list[Description]:
+    """Whether a name is reliable is judged against random sets under either prior."""
+    crops = list(dict.fromkeys(crop for each in [evidence.pool, *evidence.sets] for crop in each))
+    embeddings = dict(zip(crops, encoder.crops(crops), strict=True))
+
+    def probabilities(each: Sequence[Crop]) -> np.ndarray:
+        return word_probabilities(np.array([embeddings[crop] for crop in each]), words.embeddings)
+
+    chance = RandomSets(probabilities(evidence.pool), len(evidence.sets[0]), evidence.seed)
+    likelihoods = np.array([log_likelihood(probabilities(each)) for each in evidence.sets])
+    baseline = chance.prior if prior == "random" else log_prior(likelihoods)
+
+    descriptions = []
+    for each, likelihood, silent in zip(evidence.sets, likelihoods, evidence.silent, strict=True):
+        scores = likelihood - baseline
+        p_value = 1.0 if silent else chance.p_value(likelihood)
+        common = common_word(scores, words.embeddings) if p_value <= SIGNIFICANCE else None
+        best = best_words(scores, top)
+        name = None if common is None else words.texts[common]
+        descriptions.append(
+            Description(each, name, [words.texts[t] for t in best], scores[best].tolist(), p_value)
+        )
+    return descriptions

@@ -1,0 +1,134 @@
+"""Passes probe images through a network, and finds the crops that each CAV responds to most."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from conceptlens.data.dataset import Tally, Unusable
+from conceptlens.data.images import file_digest, image_sizes, list_images, read_image
+from conceptlens.errors import ConceptLensError, unknown
+from conceptlens.models.batches import prefetch
+from conceptlens.models.fields import receptive_field
+from conceptlens.models.network import Network
+from conceptlens.naming.crops import LEGIBLE, Crop, span
+from conceptlens.naming.description import Evidence
+from conceptlens.naming.selection import STRATEGIES, Selection, pool_size, set_size
+from conceptlens.progress import bar, note
+
+Images = Path | str | Iterable[Path | str]
+FEWEST_IMAGES = 10
+
+
+def find_evidence(
+    network: Network,
+    layer: str,
+    images: Images,
+    vectors: np.ndarray | None,
+    *,
+    strategy: str = "mean-max",
+    count: int | None = None,
+    seed: int = 0,
+) -> Evidence:
+    """The `count` best crops of each row of `vectors`, or of each channel if that is None.
+
+    `images` is a folder or a list of files. Neither their order nor their names matter.
+    """
+    if strategy not in STRATEGIES:
+        raise unknown("strategy", strategy, STRATEGIES)
+    shape = network.layer(layer)
+    directions = None if vectors is None else _unit_rows(vectors, layer, shape.channels).to(network.device)
+    tally = Tally()
+    files = distinct_files(images, tally)
+
+    selection = Selection(strategy, count or set_size(len(files)))
+    probes: list[Crop] = []
+    for wholes, pixels in batches(network, files, tally):
+        scores = network.grids(pixels, [layer])[layer].flatten(2)
+        scores = scores if directions is None else directions @ scores
+        selection.add(*(each.cpu().numpy() for each in (scores.mean(2), *scores.max(2))))
+        probes += wholes
+    for line in tally.lines():
+        note(line)
+    if len(probes) < FEWEST_IMAGES:
+        raise ConceptLensError(
+            f"Naming needs at least {FEWEST_IMAGES} different images that can be read, and found "
+            f"{len(probes)}. Give a larger folder of probe images."
+        )
+
+    cut = _cutter(network, layer, probes, strategy)
+    sets = [[cut(*entry) for entry in each[["image", "cell"]].tolist()] for each in selection.result()]
+    rng, size = np.random.default_rng(seed), pool_size(len(sets[0]))
+    drawn = np.resize(rng.permutation(len(probes)), size).tolist()
+    cells = rng.integers(shape.height * shape.width, size=size).tolist()
+    return Evidence(sets, list(dict.fromkeys(map(cut, drawn, cells))), selection.flat().tolist(), seed)
+
+
+def _unit_rows(vectors: np.ndarray, layer: str, channels: int) -> Tensor:
+    if vectors.ndim != 2 or vectors.shape[1] != channels or not len(vectors):
+        raise ConceptLensError(
+            f"{layer} has {channels} channels, so the vectors must be an array of m × {channels}, "
+            f"not of {' × '.join(map(str, vectors.shape))}."
+        )
+    lengths = np.linalg.norm(vectors.astype(np.float64), axis=1, keepdims=True)
+    if len(bad := np.flatnonzero(~np.isfinite(lengths) | (lengths == 0))):
+        raise ConceptLensError(
+            f"Vector {bad[0]} is zero or not finite, so it has no direction. Leave it out."
+        )
+    return torch.from_numpy(vectors / lengths).float()
+
+
+def distinct_files(images: Images, tally: Tally) -> list[tuple[str, Path]]:
+    """Digest and path, in the order of the digests."""
+    paths = list_images(images) if isinstance(images, Path | str) else sorted(map(Path, images))
+    files: dict[str, Path] = {}
+    for path in paths:
+        try:
+            if files.setdefault(file_digest(path), path.absolute()) != path.absolute():
+                tally.add("skipped, a copy of another image", path.name)
+        except Unusable as error:
+            error.count(tally, path.name)
+    return sorted(files.items())
+
+
+def batches(
+    network: Network, files: list[tuple[str, Path]], tally: Tally, description: str = "Scoring probe images"
+) -> Iterator[tuple[list[Crop], Tensor]]:
+    """The images that can be decoded, as whole crops and as the network's input."""
+
+    def load(file: tuple[str, Path]) -> tuple[Crop, Tensor] | None:
+        digest, path = file
+        try:
+            height, width = image_sizes(path)[0]
+            pixels = network.resize(read_image(path, at_least=network.size))
+        except Unusable as error:
+            error.count(tally, path.name)
+            return None
+        return Crop(path, digest, (height, width), (0, 0, width, height)), pixels
+
+    with bar(description, len(files)) as advance:
+        for loaded in prefetch(files, load, network.batch_size):
+            if good := [each for each in loaded if each is not None]:
+                yield [whole for whole, _ in good], torch.stack([pixels for _, pixels in good])
+            advance(len(loaded))
+
+
+def _cutter(network: Network, layer: str, probes: list[Crop], strategy: str) -> Callable[[int, int], Crop]:
+    """(image, cell) → the crop that the strategy takes."""
+    if strategy == "mean":
+        return lambda image, _: probes[image]
+    field, columns = receptive_field(network, layer), network.layer(layer).width
+    # A window only stands in for a larger field, and half of a thumbnail shows nothing that has a name.
+    least = LEGIBLE if field.window else 1
+
+    def cut(image: int, cell: int) -> Crop:
+        height, width = probes[image].size
+        x0, y0, x1, y1 = field.box(*divmod(cell, columns))
+        left, right = span((x0 + x1) / 2 * width, max((x1 - x0) * width, least), width)
+        top, bottom = span((y0 + y1) / 2 * height, max((y1 - y0) * height, least), height)
+        return replace(probes[image], box=(left, top, right, bottom))
+
+    return cut

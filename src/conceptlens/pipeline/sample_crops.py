@@ -1,0 +1,36 @@
+"""A study's samples as the encoder sees them. Names and search use the same crops, and so share a cache."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from conceptlens.data.dataset import Tally
+from conceptlens.naming.crops import LEGIBLE, Crop, span
+from conceptlens.naming.encoder import Encoder
+from conceptlens.store.folder import StudyFolder
+
+MARGIN = 1.3  # a crop's sides against its mask box's
+LONGEST = 1.5  # a crop's longer side against its shorter, where the image allows
+
+
+def sample_crops(folder: StudyFolder, rows: Sequence[int] | np.ndarray) -> list[Crop]:
+    """Each mask's box with a margin, widened where it is too thin or too small to be recognised."""
+    crops = []
+    for sample in folder.samples.iloc[rows].itertuples():
+        x0, y0, x1, y1 = sample.box.tolist()
+        width, height = MARGIN * (x1 - x0), MARGIN * (y1 - y0)
+        least = max(max(width, height) / LONGEST, LEGIBLE)
+        left, right = span((x0 + x1) / 2, max(width, least), sample.width)
+        top, bottom = span((y0 + y1) / 2, max(height, least), sample.height)
+        size, box = (sample.height, sample.width), (left, top, right, bottom)
+        crops.append(Crop(folder.root / sample.path, sample.digest, size, box, sample.upright))
+    return crops
+
+
+def embed_samples(
+    folder: StudyFolder, rows: np.ndarray, encoder: Encoder, tally: Tally
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that can be embedded, and their embeddings. The others' images are counted in the tally."""
+    crops = sample_crops(folder, rows)
+    kept = np.flatnonzero(encoder.can_embed(crops, tally))
+    return rows[kept], encoder.crops([crops[place] for place in kept])
