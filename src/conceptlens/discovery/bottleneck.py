@@ -5,8 +5,6 @@ For a position's activation a and unit concepts c₁…c_m:
     s_j = a·c_j if cos(a, c_j) > β, else 0        u = s / (Σ s + 0.001)        g(u) = W₂ relu(W₁ u + b)
 """
 
-import copy
-
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
@@ -39,18 +37,12 @@ class Bottleneck(nn.Module):
         # g works in units of the activations' spread, so that one learning rate suits every layer.
         self.centre = task.positions.mean(0)
         self.unit = GAIN * float((task.positions - self.centre).square().mean().sqrt().clamp_min(1e-12))
-        self.second = nn.Parameter(self._least_squares(task.positions))
+        self.second = nn.Parameter(task.positions.new_empty(HIDDEN, concepts.shape[1]))
+        self.reconstruct(task.positions)
 
     @property
     def concepts(self) -> Tensor:
         return normalize(self.directions, dim=1)
-
-    def only(self, rows: list[int]) -> "Bottleneck":
-        """A copy with some of the concepts."""
-        smaller = copy.deepcopy(self)
-        for name in ("directions", "first", "withheld"):
-            setattr(smaller, name, nn.Parameter(getattr(self, name).detach()[rows]))
-        return smaller
 
     def read(self, activations: Tensor) -> tuple[Tensor, Tensor]:
         """The scores s and the cosines, both …×m, of activations …×C."""
@@ -67,15 +59,16 @@ class Bottleneck(nn.Module):
         grids = self.centre + hidden @ (self.unit * self.second)
         return grids.expand(*scores.shape[:3], -1).permute(0, 3, 1, 2)
 
+    @torch.no_grad()
+    def reconstruct(self, positions: Tensor, kept: Tensor | None = None) -> None:
+        """Sets W₂ so that g gives back these activations, each from the concepts in its row of `kept`."""
+        hidden = self._hidden(self.read(positions)[0], None if kept is None else kept.to(positions))
+        gram = (hidden.T @ hidden).cpu().double() + RIDGE * len(positions) * torch.eye(HIDDEN)
+        target = (hidden.T @ (positions - self.centre)).cpu().double()
+        self.second.copy_(torch.linalg.solve(gram, target) / self.unit)
+
     def _hidden(self, scores: Tensor, kept: Tensor | None = None) -> Tensor:
         bias: Tensor = self.bias
         if kept is not None:
             scores, bias = scores * kept, bias + (1 - kept) @ self.withheld
         return (shares(scores) @ self.first).add_(bias).relu_()
-
-    @torch.no_grad()
-    def _least_squares(self, positions: Tensor) -> Tensor:
-        hidden = self._hidden(self.read(positions)[0])
-        gram = (hidden.T @ hidden).cpu().double() + RIDGE * len(positions) * torch.eye(HIDDEN)
-        target = (hidden.T @ (positions - self.centre)).cpu().double()
-        return (torch.linalg.solve(gram, target) / self.unit).contiguous().to(positions)

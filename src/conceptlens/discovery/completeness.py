@@ -20,18 +20,15 @@ RESAMPLES = 1000
 
 
 @torch.no_grad()
-def predict(model: Bottleneck, task: Task, rows: Tensor, kept: Tensor | None = None) -> Tensor:
-    """The images' logits through the bottleneck, from all concepts or from those in `kept` (m, boolean)."""
-    kept = None if kept is None else kept[None].to(task.device)
+def predict(model: Bottleneck, task: Task, rows: Tensor) -> Tensor:
+    """The images' logits through the bottleneck."""
     scores = (model.read(task.activations(batch))[0] for batch in rows.split(task.batch_size))
-    return torch.cat([task.head(model.decode(each, kept)) for each in scores])
+    return torch.cat([task.head(model.decode(each)) for each in scores])
 
 
-def correct(model: Bottleneck, task: Task, kept: Tensor | None = None) -> NDArray:
+def correct(model: Bottleneck, task: Task) -> NDArray:
     """Whether each test image is classified rightly through the bottleneck."""
-    return (
-        predict(model, task, task.split.test, kept).argmax(1).cpu() == task.labels[task.split.test]
-    ).numpy()
+    return (predict(model, task, task.split.test).argmax(1).cpu() == task.labels[task.split.test]).numpy()
 
 
 @dataclass(frozen=True)
@@ -47,9 +44,9 @@ class Scale:
         scale = cls(labels.numpy(), (task.logits[task.split.test].argmax(1) == labels).numpy())
         if scale.span <= 0:
             raise ConceptLensError(
-                f"On the {len(labels)} test images the model is right {scale.model_correct.mean():.0%} of the "
-                f"time, and guessing the commonest class {scale.chance:.0%}, so there is nothing to explain. "
-                "Use images of several classes that the model knows, and check its weights, input size and "
+                f"The model is right on {scale.model_correct.mean():.0%} of the {len(labels)} test images, "
+                f"and always guessing one class on {scale.chance:.0%}, so there is nothing to explain. Use "
+                "images of several classes that the model knows, and check its weights, input size and "
                 "normalisation."
             )
         return scale
@@ -67,7 +64,7 @@ class Scale:
         return (hits - self.chance) / (self.span * len(self.labels))
 
     def interval(self, hits: NDArray, seed: int = 0) -> tuple[float, float]:
-        """A 95% bootstrap interval of η, with the model and the concepts judged on the same resampled images."""
+        """A 95% bootstrap interval of η. Model and concepts are judged on the same resampled images."""
         rows = np.random.default_rng(seed).integers(len(hits), size=(RESAMPLES, len(hits)))
         spans = (self.model_correct[rows].mean(1) - self.chance).clip(1 / len(hits))
         low, high = np.quantile((hits[rows].mean(1) - self.chance) / spans, [0.025, 0.975])

@@ -1,19 +1,22 @@
 """Finds the concepts: tries settings on the validation images, trains the best, and drops duplicates."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from conceptlens.discovery.bottleneck import Bottleneck, shares
 from conceptlens.discovery.completeness import predict
-from conceptlens.discovery.start import decisive_directions, starting_concepts
+from conceptlens.discovery.start import sample_directions, starting_concepts
 from conceptlens.discovery.task import Task
 from conceptlens.discovery.training import error, fit_concepts, fit_decoder
 from conceptlens.errors import ConceptLensError
 from conceptlens.progress import bar
 
+MOST = 500  # concepts
 DUPLICATE = 0.95
 ENOUGH_AGREEMENT = 0.99
 
@@ -25,14 +28,34 @@ class Settings:
     closeness: float  # λ₁
     separation: float  # λ₂
 
+    def __post_init__(self) -> None:
+        for option, value, fits, expected in (
+            ("counts", self.count, self.count in range(1, MOST + 1), f"whole numbers from 1 to {MOST}"),
+            ("thresholds", self.threshold, 0 <= self.threshold < 1, "cosines from 0 to below 1"),
+            ("closeness", self.closeness, 0 <= self.closeness <= 1000, "weights from 0 to 1000"),
+            ("separation", self.separation, 0 <= self.separation <= 1000, "weights from 0 to 1000"),
+        ):
+            if not fits:
+                raise ConceptLensError(f"--{option} takes {expected}, not {value:g}.")
+        object.__setattr__(self, "count", int(self.count))
 
-# The second and the last are those of Schmalwasser et al.
+
+# The second and the last are those of the paper on describing concepts.
 CANDIDATES = (
-    Settings(10, 0.18, 0.2, 0.2),
+    Settings(10, 0.18, 1.0, 0.2),
     Settings(20, 0.18, 0.2, 0.2),
     Settings(20, 0.02, 1.0, 1.0),
     Settings(30, 0.02, 3.1, 3.1),
 )
+
+
+def search_space(**given: Sequence[float] | None) -> list[Settings]:
+    """The default candidates, with every combination of the values given for some of their fields."""
+    fields = {name: np.ravel(values).tolist() for name, values in given.items() if values is not None}
+    changes = [dict(zip(fields, values, strict=True)) for values in product(*fields.values())]
+    if not changes:
+        raise ConceptLensError("A list of settings is empty. Give some values, or leave the option out.")
+    return list(dict.fromkeys(replace(each, **change) for change in changes for each in CANDIDATES))
 
 
 @dataclass(frozen=True)
@@ -55,10 +78,10 @@ class Found:
 
 
 def find_concepts(task: Task, candidates: Sequence[Settings], steps: int, seed: int = 0) -> Found:
-    """Every candidate gets a quarter of `steps`, the best one the rest, and its decoder another quarter."""
+    """Every candidate gets a quarter of `steps`, and the best one the rest."""
     short = max(steps // 4, 1)
-    with bar("Finding concepts", len(candidates) * short + steps) as advance:
-        directions = decisive_directions(task, seed)
+    with bar("Finding concepts", (len(candidates) - 1) * short + steps) as advance:
+        directions = sample_directions(task, seed)
         counts = {each.count for each in candidates}
         starts = {count: starting_concepts(task, directions, count, seed) for count in counts}
         models = [Bottleneck(task, starts[each.count], each.threshold, seed) for each in candidates]
@@ -68,13 +91,15 @@ def find_concepts(task: Task, candidates: Sequence[Settings], steps: int, seed: 
         chosen = choose(trials)
         model, best = models[chosen], candidates[chosen]
         fit_concepts(model, task, (best.closeness, best.separation), steps - short, seed + 1, advance)
-        usage = presence(model, task, task.split.train).mean(0)
-        kept = distinct(model.concepts.detach().cpu(), usage)
-        if not kept:
-            raise ConceptLensError(f"No position passes the threshold {best.threshold}. Try a lower one.")
-        model = model.only(kept)
-        fit_decoder(model, task, short, seed + 2, advance)
-    unused = int((usage == 0).sum())
+
+    usage = presence(model, task, task.split.train).mean(0)
+    kept, unused = distinct(model.concepts.detach().cpu(), usage), int((usage == 0).sum())
+    if not kept:
+        raise ConceptLensError(f"No position passes the threshold {best.threshold}. Try a lower one.")
+    if len(kept) < best.count:
+        model = Bottleneck(task, model.concepts[kept], best.threshold, seed)
+        with bar("Refitting without the dropped concepts", steps) as advance:
+            fit_decoder(model, task, steps, seed, advance)
     return Found(model, trials, chosen, best.count - len(kept) - unused, unused)
 
 

@@ -1,7 +1,7 @@
 """ConceptSHAP: each concept's Shapley value of completeness, image by image.
 
-A Shapley value is a weighted sum of the outcomes of subsets. Without any concept, an image counts as a guess at the
-chance rate. With all of them, it counts as in η. So the values add up to η, overall and in every class.
+A Shapley value is a weighted sum of subsets' outcomes. Without any concept, an image counts as a guess
+at the chance rate. With all of them, it counts as in η. So the values add up to η, overall and in each class.
 """
 
 import copy
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from conceptlens.discovery.bottleneck import Bottleneck
-from conceptlens.discovery.completeness import correct
+from conceptlens.discovery.completeness import Scale, correct
 from conceptlens.discovery.task import Task
 from conceptlens.discovery.training import fit_decoder
 from conceptlens.progress import bar, track
@@ -60,23 +60,35 @@ def is_exact(count: int, evaluations: int) -> bool:
 
 
 def plan(count: int, evaluations: int, rng: np.random.Generator) -> Plan:
-    """Every subset if `evaluations` allows it, or else as many pairs of permutations as it does, and one at least."""
+    """Every subset if `evaluations` allows it, or else as many pairs of permutations, and one at least."""
     if is_exact(count, evaluations):
         return all_subsets(count)
     return paired_permutations(count, max(evaluations // (2 * count), 1), rng)
 
 
-def masked_values(
-    model: Bottleneck, task: Task, chance: float, steps: int, evaluations: int, seed: int = 0
+def concept_shap(
+    model: Bottleneck, task: Task, steps: int, subsets: int, refit: bool, seed: int = 0
 ) -> NDArray:
-    """Test images × m values of accuracy, from one decoder that is trained with concepts withheld at random.
+    """Test images × m values, whose mean is ConceptSHAP, from about `subsets` subsets an image at most.
+
+    `steps` are those of the concepts' own training. With `refit`, every subset gets a decoder of its own.
+    """
+    scale = Scale.of(task)
+    if refit:
+        return _refitted(model, task, scale.chance, max(steps // 4, 1), subsets, seed) / scale.span
+    return _masked(model, task, scale.chance, 3 * steps, subsets, seed) / scale.span
+
+
+def _masked(model: Bottleneck, task: Task, chance: float, steps: int, evaluations: int, seed: int) -> NDArray:
+    """Shapley values of accuracy, from one decoder that is trained with concepts withheld at random.
 
     Every image gets its own permutations, so their errors cancel in a class's sum.
     """
     count, rng = len(model.concepts), np.random.default_rng(seed)
-    masked = copy.deepcopy(model)
+    masked, subsets = copy.deepcopy(model), partial(_any_subsets, count)
+    masked.reconstruct(task.positions, subsets(len(task.positions), torch.Generator().manual_seed(seed)))
     with bar("Training with concepts withheld", steps) as advance:
-        fit_decoder(masked, task, steps, seed, advance, partial(_any_subsets, count))
+        fit_decoder(masked, task, steps, seed, advance, subsets)
     values = []
     for row, full in zip(track(task.split.test, "ConceptSHAP"), correct(model, task), strict=True):
         chosen = plan(count, evaluations, rng)
@@ -84,27 +96,23 @@ def masked_values(
     return np.stack(values)
 
 
-def refitted_values(
-    model: Bottleneck, task: Task, chance: float, steps: int, evaluations: int, seed: int = 0
+def _refitted(
+    model: Bottleneck, task: Task, chance: float, steps: int, evaluations: int, seed: int
 ) -> NDArray:
-    """As `masked_values`, with a decoder of its own for every subset, each trained from the same start."""
+    """The same with a decoder of its own for every subset, each started and trained in the same way."""
     chosen = plan(len(model.concepts), evaluations, np.random.default_rng(seed))
     outcomes = np.empty((len(task.split.test), len(chosen.subsets)))
     with bar("ConceptSHAP by refitting", steps * len(chosen.subsets)) as advance:
         for column, kept in enumerate(torch.from_numpy(chosen.subsets)):
-            refitted = copy.deepcopy(model)
-            fit_decoder(refitted, task, steps, seed, advance, partial(_always, kept))
-            outcomes[:, column] = correct(refitted, task, kept)
+            refitted = Bottleneck(task, model.concepts[kept], model.threshold, seed)
+            fit_decoder(refitted, task, steps, seed, advance)
+            outcomes[:, column] = correct(refitted, task)
     return chosen.values(outcomes - chance, correct(model, task) - chance)
 
 
 def _any_subsets(count: int, images: int, generator: torch.Generator) -> Tensor:
     """Every size of subset is equally likely, as in the Shapley weights."""
     return torch.rand(images, count, generator=generator) < torch.rand(images, 1, generator=generator)
-
-
-def _always(kept: Tensor, images: int, _: torch.Generator) -> Tensor:
-    return kept.expand(images, -1)
 
 
 @torch.no_grad()

@@ -1,6 +1,7 @@
-"""Where the concepts start: clusters of the positions that matter to the prediction."""
+"""Where the concepts start: clusters of positions, with more weight on those that decide the prediction."""
 
 import warnings
+from math import ceil
 
 import torch
 from torch import Tensor
@@ -12,23 +13,23 @@ BATCHES = 8
 
 
 @torch.enable_grad()
-def decisive_directions(task: Task, seed: int = 0) -> Tensor:
-    """Unit activations, one a row. A position is drawn by its squared effect on the predicted class's logit.
+def sample_directions(task: Task, seed: int = 0) -> Tensor:
+    """Unit activations, one a row: half drawn evenly, and half by their squared effect on the top logit.
 
-    Drawn evenly, a small object that decides the class would get no cluster of its own.
+    Without the second half, a small object that decides the class would get no cluster of its own.
     """
     generator = torch.Generator().manual_seed(seed)
     train = task.split.train
     batches = train[torch.randperm(len(train), generator=generator)].split(task.batch_size)[:BATCHES]
-    images, drawn = sum(map(len, batches)), []
+    each, drawn = ceil(SAMPLED_POSITIONS / sum(map(len, batches))), []
     for rows in batches:
         activations = task.activations(rows).requires_grad_()
         logits = task.head(activations.permute(0, 3, 1, 2))
         (gradient,) = torch.autograd.grad((logits.amax(1) - logits.mean(1)).sum(), activations)
         activations = activations.detach()
         effects = (gradient * (activations - task.positions.mean(0))).sum(-1).flatten(1).cpu().double()
-        each = -(-SAMPLED_POSITIONS // images)
-        places = torch.multinomial(effects.square() + 1e-60, each, replacement=True, generator=generator)
+        weights = normalize(effects.square(), p=1, eps=1e-100) + 1 / effects.shape[1]
+        places = torch.multinomial(weights, each, replacement=True, generator=generator)
         drawn.append(activations.flatten(1, 2).cpu()[torch.arange(len(rows))[:, None], places].flatten(0, 1))
     return normalize(torch.cat(drawn), dim=1)
 

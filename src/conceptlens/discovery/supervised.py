@@ -1,7 +1,7 @@
 """CAVs from examples (Kim et al. 2018): the normal of a linear classifier on images' mean activations.
 
-The classifier is the regularised discriminant c ∝ (Σ + τI)⁻¹(μ₊ − μ₋) with τ = trace(Σ)/C. Σ is the covariance of
-all examples, so one factorisation serves any number of concepts.
+The classifier is the regularised discriminant c ∝ (Σ + τI)⁻¹(μ₊ − μ₋) with τ = trace(Σ)/C. Σ is the
+covariance of all examples, so one factorisation serves any number of concepts.
 """
 
 import numpy as np

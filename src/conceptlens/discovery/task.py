@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 Head = Callable[[Tensor], Tensor]  # B×C×h×w grids → B×classes logits; differentiable and frozen
 
@@ -38,6 +39,15 @@ def split_rows(labels: Tensor, seed: int = 0) -> Split:
     return Split(rows[~held_out], rows[held_out & ~test], rows[test])
 
 
+def to_logits(output: Tensor) -> Callable[[Tensor], Tensor]:
+    """What turns outputs like this one into a logit for each class, from one logit or from probabilities."""
+    if output.shape[1] == 1:
+        return lambda output: pad(output, (1, 0))
+    if (output >= 0).all() and (output.sum(1) - 1).abs().max() < 0.01:
+        return lambda output: output.clamp_min(1e-30).log()
+    return lambda output: output
+
+
 @torch.no_grad()
 def reads_only_the_mean(head: Head, grids: Tensor) -> bool:
     """Whether a grid's mean decides the logits, as it does after the last block of most CNNs."""
@@ -47,7 +57,7 @@ def reads_only_the_mean(head: Head, grids: Tensor) -> bool:
 
 @dataclass(frozen=True)
 class Task:
-    """`grids` is N×C×h×w, of any float type, and `logits` are the head's for them. Batches go to `device`."""
+    """`grids` is N×C×h×w, of any float type, and `logits` are the model's own. Batches go to `device`."""
 
     grids: Tensor
     logits: Tensor

@@ -2,8 +2,8 @@
 
     loss = error(h(g(u))) − λ₁·R₁ + λ₂·R₂
 
-Half of the error is the cross-entropy with the labels, and half that with the model's own softened output. From labels
-alone, a decoder that sees a few hundred images learns them by heart, and completeness measures that instead.
+Half of the error is the cross-entropy with the labels, and half that with the model's own softened output.
+From labels alone, the decoder learns a small folder by heart and does worse on other images.
 """
 
 from collections.abc import Callable, Iterable, Iterator

@@ -1,4 +1,4 @@
-"""A classifier's images: which class each belongs to, and their grids in one layer."""
+"""A classifier's images: where they are, and which logit each belongs to."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,13 +12,9 @@ from conceptlens.data import class_lists
 from conceptlens.data.dataset import Tally
 from conceptlens.data.images import class_folders, list_images
 from conceptlens.discovery.classes import MEND, borne_out, by_name, conventions
-from conceptlens.discovery.task import Head
 from conceptlens.errors import ConceptLensError
-from conceptlens.models.network import Network
-from conceptlens.pipeline.probe import batches
 
 Classes = Path | str | Sequence[str] | Mapping[str, int] | None
-Files = list[tuple[str, Path]]  # digest and path
 
 
 def find_images(folder: Path, unlabelled: bool, tally: Tally) -> dict[Path, str | None]:
@@ -52,8 +48,8 @@ def class_names(classes: Classes, logits: int) -> dict[int, str]:
     )
     if given.by_place and len(given.names) != logits:
         raise ConceptLensError(
-            f"--classes lists {len(given.names)} names, and the model has {logits} logits. List one name for each "
-            'logit, or say which is which in JSON such as {"cat": 3}.'
+            f"--classes lists {len(given.names)} names, and the model has {logits} logits. "
+            'List one name for each logit, or say which is which in JSON such as {"cat": 3}.'
         )
     for logit, name in given.names.items():
         if not 0 <= logit < logits:
@@ -97,25 +93,3 @@ class Pairing:
         np.add.at(counts, (rows, logits.argmax(1).numpy()), 1)
         way = self.ways[0] if self.certain else borne_out(self.folders, self.ways, counts)
         return torch.tensor(way)[rows], dict(zip(way, self.folders, strict=True))
-
-
-@torch.no_grad()
-def read_grids(
-    network: Network, layer: str, head: Head, files: Files, tally: Tally
-) -> tuple[list[Path], Tensor, Tensor]:
-    """The images that can be read, their grids (at two bytes a value) and their logits, in one pass."""
-    shape = network.layer(layer)
-    kept = torch.empty(len(files), shape.height, shape.width, shape.channels, dtype=torch.bfloat16)
-    paths: list[Path] = []
-    logits = []
-    for images, pixels in batches(network, files, tally, "Reading images"):
-        grids = network.grids(pixels, [layer])[layer]
-        logits.append(head(grids).cpu())
-        if not (grids.isfinite().all() and logits[-1].isfinite().all()):
-            raise ConceptLensError(
-                f"The model gives values that are not finite, at or near {images[0].path.name}. "
-                "Check its weights, and use --precision fp32."
-            )
-        kept[len(paths) : len(paths) + len(images)] = grids.permute(0, 2, 3, 1)
-        paths += [image.path for image in images]
-    return paths, kept[: len(paths)].permute(0, 3, 1, 2), torch.cat(logits or [torch.empty(0)])

@@ -83,7 +83,8 @@ def check_target(folder: Path, key: str | None, overwrite: bool) -> None:
     content = _content(folder)
     if content is None:
         raise ConceptLensError(
-            f"{folder} exists and holds something other than discovered concepts. Choose a new or an empty folder."
+            f"{folder} exists and holds something other than discovered concepts. "
+            "Choose a new or an empty folder."
         )
     if key is not None and content.get("key") != key and not overwrite:
         raise ConceptLensError(
