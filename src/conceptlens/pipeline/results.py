@@ -141,7 +141,7 @@ class WeakSpot:
     """A slice of one concept's objects, and how often the model's predictions fail on it."""
 
     layer: str
-    concept: str
+    concept: str | None  # None for the outliers of all concepts together
     title: str  # `car: distant`, `car: outliers`
     rows: np.ndarray  # the slice's samples, those with failures first
     objects: int
@@ -152,6 +152,11 @@ class WeakSpot:
     significant: bool
     confused_with: str | None = None
     failure: Literal["misses", "confusions"] = "misses"  # the rate that `p_value` is about
+
+    @property
+    def size_explains(self) -> bool:
+        """Whether the objects' size is enough to account for this many misses."""
+        return self.size_rate >= self.misses.low
 
 
 @dataclass

@@ -1,0 +1,37 @@
+"""The command that writes a study's results for other tools."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from conceptlens.cli.options import Json, StudyPath
+from conceptlens.cli.output import print_json, print_text
+
+commands = typer.Typer()
+
+
+@commands.command()
+def export(
+    study: StudyPath,
+    file: Annotated[Path, Argument(metavar="FILE", help="Its suffix chooses: .parquet, .csv or .json.")],
+    layer: Annotated[
+        str | None, Option(help="Only this layer. Default: all, and for .json the best.")
+    ] = None,
+    analysis: Annotated[
+        bool, Option("--analysis/--no-analysis", help="Add sub-concepts and map coordinates to a table.")
+    ] = True,
+    top: Annotated[
+        int | None, Option(min=1, help="For .json: the most suspect samples. Default: those beyond doubt.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Write the LoCEs as a table (.parquet, .csv), or the suspect annotations as a COCO file (.json)."""
+    from conceptlens.api.study import Study
+
+    path = Study(study).export(file, layer, analysis=analysis, top=top)
+    if json:
+        print_json({"file": path})
+    else:
+        print_text(f"Wrote {path}")
