@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.cluster.hierarchy import linkage
-from scipy.spatial.distance import cdist, pdist
+from scipy.spatial.distance import pdist
 from scipy.special import stdtr
 
 from conceptlens.analysis.grouping import by_size
@@ -56,7 +56,7 @@ def sub_concepts(vectors: np.ndarray, seed: int = 0, groups: np.ndarray | None =
         if quality.min() >= STABLE:
             ordered = by_size(labels)
             return Split(ordered, stability[labels[np.unique(ordered, return_index=True)[1]]], p_value)
-        parts = _merge(parts, means, int(quality.argmin()))
+        parts = _merge(parts, means, quality)
     return Split(np.zeros(len(vectors), int), np.ones(1), p_value)
 
 
@@ -127,9 +127,14 @@ def _stability(points: np.ndarray, parts: list[np.ndarray], rng: np.random.Gener
     for _ in range(RESAMPLES):
         drawn = rng.permutation(len(points))[: round(0.8 * len(points))]
         tree = Tree(_ward(scores[drawn]))
-        running = np.pad(inside[:, drawn[tree.order]].cumsum(1), ((0, 0), (1, 0)))
-        shared = running[:, tree.starts + tree.sizes] - running[:, tree.starts]
-        jaccard += (shared / (running[:, -1:] + tree.sizes - shared))[:, :-1].max(1)
+        wanted, place = inside[:, drawn[tree.order]], np.arange(len(drawn))
+        nodes = (tree.starts[:-1, None] <= place) & (place < (tree.starts + tree.sizes)[:-1, None])
+        shared = wanted.astype(np.float32) @ nodes.T.astype(np.float32)
+        scored = shared / (wanted.sum(1, keepdims=True) + tree.sizes[:-1] - shared)
+        # What the other parts leave is no branch of the tree, and yet as stable as they are.
+        best = nodes[scored.argmax(1)]
+        left = best.sum(0) == best
+        jaccard += np.maximum(scored.max(1), (left & wanted).sum(1) / np.maximum((left | wanted).sum(1), 1))
     return jaccard / RESAMPLES
 
 
@@ -139,10 +144,10 @@ def _settle(vectors: np.ndarray, means: np.ndarray) -> np.ndarray:
     return ((vectors - centre) @ (means - centre).T - np.sum((means - centre) ** 2, axis=1) / 2).argmax(1)
 
 
-def _merge(parts: list[np.ndarray], means: np.ndarray, weakest: int) -> list[np.ndarray]:
-    """Joins a part to the nearest other one."""
-    gaps = cdist(means[[weakest]], means)[0]
-    gaps[weakest] = np.inf
-    joined = (weakest, int(gaps.argmin()))
+def _merge(parts: list[np.ndarray], means: np.ndarray, quality: np.ndarray) -> list[np.ndarray]:
+    """Joins the weakest part to the nearest other one, sparing the stable parts if it can."""
+    weakest = int(quality.argmin())
+    order = np.lexsort((np.linalg.norm(means - means[weakest], axis=1), quality >= STABLE))
+    joined = (weakest, order[order != weakest][0])
     rest = [part for number, part in enumerate(parts) if number not in joined]
     return [*rest, np.concatenate([parts[number] for number in joined])]

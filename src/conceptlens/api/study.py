@@ -19,9 +19,13 @@ from conceptlens.pipeline.analyse import analyse
 from conceptlens.pipeline.findings import findings
 from conceptlens.pipeline.results import Results
 from conceptlens.pipeline.space import Options
+from conceptlens.pipeline.weak_spots import add_weak_spots, weak_spot_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from conceptlens.api.compare import Comparison
+    from conceptlens.pipeline.predictions import Outcomes
 
 
 class Study(Inspection):
@@ -39,10 +43,8 @@ class Study(Inspection):
         super().__init__(path, self.options)
 
     def __repr__(self) -> str:
-        return (
-            f"Study({str(self.path)!r}: {self.folder.manifest.model.name}, "
-            f"{len(self.folder.samples):,} samples, {len(self.concepts)} concepts, layers {', '.join(self.layers)})"
-        )
+        sizes = f"{len(self.folder.samples):,} samples, {len(self.concepts)} concepts"
+        return f"<Study {self.path}: {self.folder.manifest.model.name}, {sizes}, layers {self.layers}>"
 
     def using(self, **options: Any) -> Study:
         """The same study under other options, such as `distance="euclidean"`."""
@@ -80,6 +82,7 @@ class Study(Inspection):
 
         if min_score is not None and predictions is None:
             raise ConceptLensError("--min-score is for predictions. Add --predictions FILE.")
+        outcomes = None if predictions is None else self._outcomes(predictions, min_score, device)
         results = analyse(self.spaces)
         if names:
             from conceptlens.pipeline.names import add_names
@@ -87,9 +90,37 @@ class Study(Inspection):
             add_names(self.folder, results, device=device, **naming)
         else:
             results.names_missing = "This report was written without names."
+        if outcomes is not None:
+            add_weak_spots(results, outcomes)
         results.findings = findings(results)
         self.results = results
         return Page(write_report(self.folder, results, out or self.path / "report.html"))
+
+    def weak_spots(
+        self, predictions: Path | str, *, min_score: float | None = None, device: str | None = None
+    ) -> pd.DataFrame:
+        """Miss and confusion rates of each sub-concept and of outliers, worst first. Arguments as in `report`."""
+        add_weak_spots(self.results, self._outcomes(predictions, min_score, device))
+        self.results.findings = findings(self.results)
+        return weak_spot_table(self.results.weak_spots or [])
+
+    def errors(
+        self, predictions: Path | str, *, min_score: float | None = None, device: str | None = None
+    ) -> pd.DataFrame:
+        """A line for each labelled object: whether the predictions miss it, and what they take it for."""
+        return self._outcomes(predictions, min_score, device).objects
+
+    def export(self, path: Path | str, layer: str | None = None, **options: Any) -> Path:
+        """Writes the LoCEs to .parquet or .csv, or the suspect annotations to a COCO .json."""
+        from conceptlens.pipeline.export import export
+
+        return export(self.spaces, path, layer, **options)
+
+    def compare(self, other: Study | Path | str, **options: Any) -> Comparison:
+        """What changed from this study to another of the same samples."""
+        from conceptlens.api.compare import compare
+
+        return compare(self, other, **options)
 
     def figure(self, name: str, **options: Any) -> Figure:
         """One of the LoCE paper's figures, for publication."""
@@ -109,7 +140,7 @@ class Study(Inspection):
         box: Sequence[float] | None = None,
         **model_options: Any,
     ) -> pd.DataFrame:
-        """The samples nearest to one of the study's, or to a `mask` or `box` (x0, y0, x1, y1) in any image."""
+        """The samples nearest to one of the study's, or to any image's `mask` or `box` (x0, y0, x1, y1)."""
         if top < 1:
             raise ConceptLensError(f"`top` must be 1 or more, not {top}.")
         if mask is None and box is None:
@@ -124,15 +155,33 @@ class Study(Inspection):
 
         return search(self.folder, text, **options)
 
-    def segment(self, image: Path | str, layer: str | None = None, **options: Any) -> pd.DataFrame:
-        """Each concept's and sub-concept's mask in a new image. `options`: `concepts`, `model`, `device`."""
-        from conceptlens.pipeline.segment import segment
+    def segment(
+        self,
+        image: Path | str,
+        layer: str | None = None,
+        *,
+        picture: Path | str | None = None,
+        **options: Any,
+    ) -> pd.DataFrame:
+        """Each concept's and sub-concept's mask in a new image, drawn into the PNG file `picture` if given.
 
+        `options`: `concepts`, `model`, `device`.
+        """
+        from conceptlens.pipeline.segment import segment
+        from conceptlens.report.contact_sheet import check_png, overlay, save_png
+
+        if picture is not None:
+            check_png(Path(picture))
         space = self.spaces[layer]
         numbers = np.zeros(len(space), int)
         for label, rows in enumerate(space.members):
             numbers[rows] = space.split(label).labels
-        return segment(self.folder, image, space.layer, space.spread(numbers, 0), **self._with_model(options))
+        table = segment(
+            self.folder, image, space.layer, space.spread(numbers, 0), **self._with_model(options)
+        )
+        if picture is not None:
+            save_png(overlay(image, table), Path(picture))
+        return table
 
     def baselines(self, layer: str | None = None, **options: Any) -> pd.DataFrame:
         """GloCEs and SGloCEs against Net2Vec and NetDissect, on held-out images."""
@@ -159,6 +208,11 @@ class Study(Inspection):
         root = relocate(self.folder, images)
         super().__init__(self.path, self.options)
         return root
+
+    def _outcomes(self, predictions: Path | str, min_score: float | None, device: str | None) -> Outcomes:
+        from conceptlens.pipeline.predictions import outcomes
+
+        return outcomes(self.folder, predictions, min_score, self.model, device)
 
     def _with_model(self, options: dict[str, Any]) -> dict[str, Any]:
         return options if options.get("model") is not None else {**options, "model": self.model}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from conceptlens.cli.model_options import with_model_options
+from conceptlens.cli.apply import with_model_again
 from conceptlens.cli.options import Json, Layer, StudyPath, names, numbers, option_group
 from conceptlens.cli.output import print_json, print_table, print_text, show
 from conceptlens.cli.readable import layer_lines, with_intervals
@@ -139,13 +139,13 @@ def suspects(
 
 
 @commands.command()
-@with_model_options
+@with_model_again
 @with_study_options
 def similar(
     study: StudyPath,
     image: Annotated[str, Argument(metavar="IMAGE", help="An image's name in the study, or an image file.")],
     study_options: dict[str, Any],
-    model_options: dict[str, Any],
+    again: dict[str, Any],
     concept: Annotated[str | None, Argument(metavar="CONCEPT", help="The sample's concept.")] = None,
     layer: Layer = None,
     top: Top = 10,
@@ -154,13 +154,12 @@ def similar(
     ] = None,
     mask: Annotated[Path | None, Option(help="A picture that marks the object, for any image.")] = None,
     box: Annotated[str | None, Option(help="The object as x0,y0,x1,y1 in pixels, for any image.")] = None,
-    model: Annotated[str | None, Option(help="The model, if the study cannot load it.")] = None,
     as_json: Json = False,
 ) -> None:
     """The samples that the model sees as most like one object."""
-    opened = _open(study, model=model, **study_options)
+    opened = _open(study, **study_options)
     region = {"annotation": annotation, "mask": mask, "box": numbers(box, "--box")}
-    table = opened.similar(image, concept, layer, top=top, **region, **model_options)
+    table = opened.similar(image, concept, layer, top=top, **region, **again)
     title = f"Nearest in {opened.spaces[layer].layer}, by {opened.options.distance} distance"
     _show_samples(table, as_json, title, "The study has no other usable sample.")
 

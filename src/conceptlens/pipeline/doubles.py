@@ -1,6 +1,4 @@
-"""Finds regions that are annotated twice, as two different concepts."""
-
-from collections.abc import Iterator
+"""Finds regions that two concepts share: labelled twice, or one object on another."""
 
 import numpy as np
 import pandas as pd
@@ -10,14 +8,13 @@ from conceptlens.store.folder import StudyFolder
 
 SAME_MASK = 0.8
 SAME_BOX = 0.9  # a rider's box and the horse's overlap far more than their masks do
-BOXES_MEET = 0.5
+BOXES_MEET = 0.5  # of the smaller box
 
 
 def labelled_twice(folder: StudyFolder) -> pd.DataFrame:
     """A line for each pair of annotations, most alike first."""
-    rows = pd.Index(folder.samples["key"]).get_indexer(folder.regions["key"])
-    regions = folder.regions.assign(row=rows)[rows >= 0].sort_values(["image", "area"], kind="stable")
-    pairs = np.sort(np.concatenate([np.empty((0, 2), int), *_candidates(regions)]))
+    regions = _regions(folder)
+    pairs = _meeting(regions, SAME_MASK)
     first, second = (regions.iloc[side].reset_index(drop=True) for side in pairs.T)
     masks = [
         [{"size": [each.height, each.width], "counts": each.mask} for each in side.itertuples()]
@@ -38,20 +35,28 @@ def labelled_twice(folder: StudyFolder) -> pd.DataFrame:
     return table[same].sort_values("iou", ascending=False, kind="stable", ignore_index=True)
 
 
-def _candidates(regions: pd.DataFrame) -> Iterator[np.ndarray]:
-    """With regions sorted by image and area, a region's double is among the next few."""
+def touching(folder: StudyFolder) -> np.ndarray:
+    """m × 2 rows: samples of different concepts in one image, with two objects whose boxes largely meet."""
+    regions = _regions(folder)
+    return np.unique(regions["row"].to_numpy()[_meeting(regions[~regions["crowd"]], 0)], axis=0)
+
+
+def _regions(folder: StudyFolder) -> pd.DataFrame:
+    rows = pd.Index(folder.samples["key"]).get_indexer(folder.regions["key"])
+    regions = folder.regions.assign(row=rows)[rows >= 0]
+    return regions.sort_values(["image", "area"], kind="stable", ignore_index=True)
+
+
+def _meeting(regions: pd.DataFrame, area_ratio: float) -> np.ndarray:
+    """Pairs of index labels. Regions are sorted by image and area, so each is compared with the next few."""
     images, concepts = (pd.factorize(regions[column])[0] for column in ("image", "concept"))
     areas, boxes = regions["area"].to_numpy(), np.reshape(regions["box"].tolist(), (-1, 2, 2)).astype(float)
-    first = np.arange(len(regions))
-    for step in range(1, len(regions)):
-        first = first[first + step < len(regions)]
-        first = first[
-            (images[first] == images[first + step]) & (areas[first] >= SAME_MASK * areas[first + step])
-        ]
-        if not len(first):
-            return
-        one, two = boxes[first], boxes[first + step]
-        shared = np.maximum(np.minimum(one[:, 1], two[:, 1]) - np.maximum(one[:, 0], two[:, 0]), 0).prod(1)
-        smaller = np.minimum(np.diff(one, axis=1).prod((1, 2)), np.diff(two, axis=1).prod((1, 2)))
-        found = first[(shared >= BOXES_MEET * smaller) & (concepts[first] != concepts[first + step])]
-        yield np.column_stack([found, found + step])
+    sizes = (boxes[:, 1] - boxes[:, 0]).prod(1)
+    pairs, found = np.arange(len(regions))[:, None].repeat(2, 1), [np.empty((0, 2), int)]
+    while len(pairs := pairs[pairs[:, 1] + 1 < len(regions)] + [0, 1]):
+        first, second = pairs.T
+        pairs = pairs[(images[first] == images[second]) & (areas[first] >= area_ratio * areas[second])]
+        mixed = pairs[concepts[pairs[:, 0]] != concepts[pairs[:, 1]]]
+        shared = np.maximum(boxes[mixed, 1].min(1) - boxes[mixed, 0].max(1), 0).prod(1)
+        found.append(mixed[shared >= BOXES_MEET * sizes[mixed].min(1)])
+    return regions.index.to_numpy()[np.concatenate(found)]

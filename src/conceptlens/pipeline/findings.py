@@ -37,15 +37,17 @@ def _weak_spots(results: Results) -> Iterator[Finding]:
     for spot in (each for each in results.weak_spots or [] if each.significant):
         rate = getattr(spot, spot.failure)
         verb = "misses" if spot.failure == "misses" else "mislabels"
-        text = f"The model {verb} {rate.value:.0%} of `{spot.title}`, against {rate.control:.0%} of other "
-        text += f"`{spot.concept}` objects."
+        rest = f"other `{spot.concept}` objects" if spot.concept else "those concepts' other objects"
+        text = f"The model {verb} {rate.value:.0%} of `{spot.title}`, against {rate.control:.0%} of {rest}."
         detail = f"That is over {counted(spot.objects, 'object')} ({interval(rate)}). "
         if spot.failure == "misses":
-            detail += f"Their size alone predicts {spot.size_rate:.0%}. "
+            verdict = "accounts" if spot.size_explains else "does not account"
+            detail += f"Their size alone predicts {spot.size_rate:.0%}, so size {verdict} for it. "
         if spot.confused_with:
             detail += f"It most often takes them for `{spot.confused_with}`. "
         detail += "Collect or augment more examples like these."
-        yield Finding("weak spot", text, detail, spot.layer, [spot.concept], spot.rows.tolist())
+        concepts = [spot.concept] if spot.concept else []
+        yield Finding("weak spot", text, detail, spot.layer, concepts, spot.rows.tolist())
 
 
 def _confusions(results: Results) -> Iterator[Finding]:
@@ -61,7 +63,7 @@ def _confusions(results: Results) -> Iterator[Finding]:
         if each.name and each.name.text:
             detail += f"What the confused samples have in common: {each.name.text}. "
         if both := int((twice["concept"].isin(each.concepts) & twice["other"].isin(each.concepts)).sum()):
-            detail += f"Both labels are on the same region {counted(both, 'time')}. "
+            detail += f"Both labels are on {counted(both, 'region')} at once. "
         detail += "Check that the two are labelled consistently, and add examples that tell them apart."
         text = f"The model confuses `{first}` with `{second}`."
         yield Finding("confusion", text, detail, results.best_layer, [first, second], each.rows)
