@@ -3,6 +3,7 @@
 Nothing heavy is imported before a command runs, so that `--help` answers at once.
 """
 
+import errno
 import importlib
 import pkgutil
 import sys
@@ -28,4 +29,6 @@ def main() -> None:
         app(prog_name="conceptlens")
     except (ConceptLensError, OSError) as error:
         note(f"Error: {error}")
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            note("The disk is full. Finished work is kept: free some space, and run the same command again.")
         sys.exit(2)

@@ -61,7 +61,7 @@ class Segmenter:
         return replace(self, shares=reading.best_thresholds(curves, -ones, ones))
 
     def overlaps(self, batch: Examples, oracle: bool = False) -> Tensor:
-        """Intersection and union, n × 2. The oracle may also take whichever one vector matches the mask best."""
+        """Intersection and union, n × 2. The oracle may also take the one vector that matches best."""
         maps = self.own_maps(batch)
         maps = torch.cat([maps.amax(1, keepdim=True), maps], 1) if oracle else maps.amax(1, keepdim=True)
         masks = resize(relative(maps), reading.SHAPE) > self.shares[batch.concepts][:, None, None, None]

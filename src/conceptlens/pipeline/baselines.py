@@ -19,7 +19,7 @@ from conceptlens.loce.netdissect import netdissect
 from conceptlens.loce.probe import Probe
 from conceptlens.loce.segmenter import Examples, Segmenter
 from conceptlens.pipeline.catalogue import stored_jobs
-from conceptlens.pipeline.examples import affordable, centroid_segmenter, load_examples
+from conceptlens.pipeline.held_grids import affordable, centroid_segmenter, load_examples
 from conceptlens.pipeline.plan import Job
 from conceptlens.pipeline.reopen import fitter_of, reopen
 from conceptlens.progress import note, track
@@ -48,8 +48,8 @@ def baselines(
     """Each method's IoU on held-out images, overall or `by` "concept" or "supercategory".
 
     All thresholds but NetDissect's, which is part of its definition, are calibrated on the training images.
-    `gain` is the paired difference from Net2Vec. `seconds` is the time to train and calibrate, given the grids
-    and the study's LoCEs.
+    `gain` is the paired difference from Net2Vec. `seconds` is the time to train and calibrate, given the
+    grids and the study's LoCEs.
     """
     if not 0 < test_share < 1:
         raise ConceptLensError(f"The share of test images must be between 0 and 1, not {test_share}.")

@@ -58,7 +58,6 @@ def calibrate(
     jobs: Sequence[Job],
     skip: Skip,
     spill: Spill,
-    images: int = IMAGES,
 ) -> Statistics | None:
     """`jobs` are all images in their seeded order, whatever the concepts. None if none can be decoded."""
     statistics = Statistics()
@@ -71,8 +70,8 @@ def calibrate(
             raise ConceptLensError("Context-free LoCEs need at least two different, readable images.")
     if settings.recipe == "ridge":
         moments, seen = {layer: Moments() for layer in layers}, 0
-        with bar("Measuring layers", min(images, len(jobs))) as advance:
-            for batch, pixels in _first(images, network, jobs, skip):
+        with bar("Measuring layers", min(IMAGES, len(jobs))) as advance:
+            for batch, pixels in _first(IMAGES, network, jobs, skip):
                 grids = network.grids(pixels, layers)
                 for layer, gathered in moments.items():
                     gathered.add(grids[layer])

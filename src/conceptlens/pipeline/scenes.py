@@ -16,7 +16,7 @@ from PIL import Image, ImageDraw
 from conceptlens.data import masks
 from conceptlens.files import atomic
 
-HEIGHT, WIDTH = 224, 288
+HEIGHT, WIDTH, SKY = 256, 288, 48
 SPRITE = 200  # objects are drawn on a square of this side, then scaled
 CONCEPTS = ("apple", "crate", "parcel", "house", "star", "tree", "fish")
 WRONG_LABELS = (("star", "tree"), ("house", "fish"), ("tree", "house"), ("fish", "star"))
@@ -86,23 +86,23 @@ DRAW: dict[str, Callable[[Pen], None]] = dict(
 
 
 def _landscape(rng: np.random.Generator) -> Image.Image:
-    sky, ground = rng.normal([[196, 216, 232], [190, 186, 160]], 9)
-    hills = HEIGHT * rng.uniform(0.3, 0.6) + 14 * np.sin(np.arange(WIDTH) / 46 + rng.uniform(0, 6))
+    sky, ground = rng.normal([[196, 216, 232], [206, 204, 172]], 4)
+    hills = SKY * 0.6 + 8 * np.sin(np.arange(WIDTH) / 46 + rng.uniform(0, 6))
     rows = np.arange(HEIGHT)[:, None, None]
-    pixels = np.where(rows < hills[:, None], sky, ground) + 22 * (0.5 - rows / HEIGHT)
+    pixels = np.where(rows < hills[:, None], sky, ground) + 10 * (0.5 - rows / HEIGHT)
     return Image.fromarray((pixels + rng.normal(0, 3, (HEIGHT, WIDTH, 1))).clip(0, 255).astype(np.uint8))
 
 
 def _place(
     scene: Image.Image, draw: Callable[[Pen], None], corner: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Pastes an object into one quarter of the scene, and returns its mask."""
+    """Pastes an object into one quarter of the ground, and returns its mask."""
     sprite = Image.new("RGBA", (SPRITE, SPRITE))
     draw(ImageDraw.Draw(sprite))
-    side = int(rng.integers(76, 100))
+    side = int(rng.integers(72, 92))
     sprite = sprite.rotate(rng.uniform(-10, 10), Image.Resampling.BILINEAR).resize((side, side))
     x = corner % 2 * WIDTH // 2 + int(rng.integers(WIDTH // 2 - side))
-    y = corner // 2 * HEIGHT // 2 + int(rng.integers(HEIGHT // 2 - side))
+    y = SKY + corner // 2 * (HEIGHT - SKY) // 2 + int(rng.integers((HEIGHT - SKY) // 2 - side))
     scene.paste(sprite, (x, y), sprite)
     mask = np.zeros((HEIGHT, WIDTH), bool)
     mask[y : y + side, x : x + side] = np.asarray(sprite.getchannel("A")) >= 128

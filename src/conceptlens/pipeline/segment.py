@@ -10,16 +10,17 @@ import torch
 from torch import Tensor
 
 from conceptlens.data import masks
-from conceptlens.data.images import image_sizes, read_image
+from conceptlens.data.images import image_sizes
 from conceptlens.errors import ConceptLensError, unknown
 from conceptlens.files import digest
 from conceptlens.loce.resample import resize
 from conceptlens.loce.segmenter import Segmenter, presence_gates, relative
 from conceptlens.loce.targets import as_views
 from conceptlens.pipeline.catalogue import stored_jobs
-from conceptlens.pipeline.examples import affordable, centroid_segmenter, load_examples
 from conceptlens.pipeline.fitter import Fitter
+from conceptlens.pipeline.held_grids import affordable, centroid_segmenter, load_examples
 from conceptlens.pipeline.reopen import fitter_of, reopen
+from conceptlens.pipeline.stream import input_pixels
 from conceptlens.progress import note
 from conceptlens.store.folder import Arrays, StudyFolder
 
@@ -46,7 +47,7 @@ def segment(
     members = _usable(folder, layer, concepts)
     with reopen(folder, model, **options) as network, torch.no_grad():
         fitter = fitter_of(folder, network, layer)
-        pixels = network.resize(read_image(image, at_least=network.size))
+        pixels = input_pixels(network, image)
         key = layer, digest(sub_concepts.tobytes())
         stored = folder.cached(
             "segmenter", key, lambda: _calibrate(folder, layer, fitter, members, sub_concepts)

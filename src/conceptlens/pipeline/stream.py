@@ -1,6 +1,7 @@
 """Jobs → batches of pixels, decoded while the model works."""
 
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -14,6 +15,11 @@ from conceptlens.pipeline.plan import Job
 Batch = tuple[list[Job], Tensor]
 
 
+def input_pixels(network: Network, path: Path | str, upright: bool = True) -> Tensor:
+    """A large JPEG is decoded at a smaller scale, but at least twice the input's: below that, LoCEs change."""
+    return network.resize(read_image(path, upright, (2 * network.size[0], 2 * network.size[1])))
+
+
 def stream(
     network: Network, jobs: Iterable[Job], skip: Callable[[Job, Unusable], None] | None = None
 ) -> Iterator[Batch]:
@@ -21,7 +27,7 @@ def stream(
 
     def load(job: Job) -> tuple[Job, Tensor | Unusable]:
         try:
-            return job, network.resize(read_image(job.image.path, job.image.upright, network.size))
+            return job, input_pixels(network, job.image.path, job.image.upright)
         except Unusable as error:
             return job, error
 

@@ -1,7 +1,5 @@
 """Fits on Ray: each worker opens the model once, and writes shards into the study."""
 
-import logging
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -16,6 +14,7 @@ from conceptlens.errors import ConceptLensError
 from conceptlens.models.network import Network, open_network
 from conceptlens.pipeline.fitter import Fitter
 from conceptlens.pipeline.plan import Job
+from conceptlens.pipeline.ray_session import ray_session
 from conceptlens.pipeline.settings import Settings
 from conceptlens.pipeline.shard_buffer import shard_buffer
 from conceptlens.pipeline.statistics import Statistics
@@ -58,7 +57,7 @@ class Worker:
         for path in (study / STATISTICS, *(job.image.path for job in jobs)):
             if not path.exists():
                 raise ConceptLensError(
-                    f"A Ray worker cannot see {path}. All nodes need the study and the images at the same paths."
+                    f"A Ray worker cannot see {path}. All nodes need the study and images at the same paths."
                 )
         self.fitter = self.fitter or Fitter(self.network, layers, settings, Statistics.read(study))
         skipped = []
@@ -113,23 +112,10 @@ class Workers:
 @contextmanager
 def connect(cluster: Cluster, network: Network) -> Iterator[Workers]:
     """Starts the workers: one per GPU if the cluster has any, and otherwise one per core or two."""
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    if cluster.address == "local":
-        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on any system, this keeps Ray on loopback
     import ray
 
     with ExitStack() as stack:
-        if not ray.is_initialized():
-            local = {"include_dashboard": False, "_node_ip_address": "127.0.0.1"}
-            try:
-                ray.init(
-                    cluster.address,
-                    logging_level=logging.ERROR,
-                    **local if cluster.address == "local" else {},
-                )
-            except (ConnectionError, ValueError) as error:
-                raise ConceptLensError(f"No Ray cluster answers at {cluster.address}: {error}") from error
-            stack.callback(ray.shutdown)
+        stack.enter_context(ray_session(cluster.address))
         resources = ray.cluster_resources()
         cores = int(resources.get("CPU", 0))
         gpus = 0 if cluster.options.get("device") == "cpu" else int(resources.get("GPU", 0))
