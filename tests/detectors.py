@@ -9,7 +9,7 @@ CONCEPTS = ["bus", "car", "dog", "person"]
 
 
 def planted_study(path, seed=0, images=120, split=("car",)):
-    """Every image shows each concept, the persons three times. Returns the study and each row's planted group.
+    """Every image shows each concept, and three persons. Returns the study and each row's planted group.
 
     The first third of the images holds group 1 of every concept in `split`.
     """

@@ -85,8 +85,8 @@ def changes(a: Spaces, b: Spaces, layers: Layers = None, tolerance: float = 0.02
         usable = a.folder.fits(layer_a).ok[rows_a] & b.folder.fits(layer_b).ok[rows_b]
         if not usable.all():
             notes.append(
-                f"In `{layer_b}`, {counted((~usable).sum(), 'fit')} failed in either study. They count in the "
-                "IoU, and are left out of precision and overlap."
+                f"In `{layer_b}`, {counted((~usable).sum(), 'fit')} failed in either study. They count in "
+                "the IoU, and are left out of precision and overlap."
             )
         before, after = _measured(a, layer_a, rows_a, usable), _measured(b, layer_b, rows_b, usable)
         names = {"layer": layer_a, "layer_b": layer_b}

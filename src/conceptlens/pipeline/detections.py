@@ -124,7 +124,7 @@ def _image_names(folder: StudyFolder) -> dict[int | str, str]:
 
 
 def _check_not_corners(folder: StudyFolder, table: pd.DataFrame, path: Path) -> None:
-    """Read as position and size, [x0, y0, x1, y1] is never smaller than its position, and leaves the image."""
+    """Corners, read as position and size, have no size below its position, and often leave the image."""
     sizes = (
         folder.samples.drop_duplicates("image").set_index("image").loc[table["image"], ["width", "height"]]
     )
