@@ -9,9 +9,11 @@ from common import COCO, DATA, EFFICIENTNET, WORK, study, table
 import conceptlens as cl
 from conceptlens.data import masks
 
+EXPORTS = DATA / "exports"
+
 
 def run_exports(scratch: Path) -> dict:
-    folders = sorted(each for each in (DATA / "exports").iterdir() if each.is_dir())
+    folders = sorted(each for each in EXPORTS.iterdir() if each.is_dir())
     studies = {each.name: cl.run(EFFICIENTNET, each, scratch / each.name, names=False) for each in folders}
     table(
         [
@@ -40,24 +42,28 @@ def by_sample(each) -> dict:
     }
 
 
-def compare_labelme(studies: dict) -> None:
+def agreement(reference: dict, other: dict) -> dict:
+    ious, cosines = [], []
+    for key in reference.keys() & other.keys():
+        (mask, vectors), (other_mask, other_vectors) = reference[key], other[key]
+        ious.append(np.sum(mask & other_mask) / np.sum(mask | other_mask))
+        pairs = zip(vectors, other_vectors, strict=True)
+        cosines.extend(float(a @ b / np.linalg.norm(a) / np.linalg.norm(b)) for a, b in pairs)
+    return {
+        "same samples": other.keys() == reference.keys(),
+        "lowest mask IoU": min(ious),
+        "median cosine": float(np.median(cosines)),
+        "lowest cosine": min(cosines),
+    }
+
+
+def compare_labelme(studies: dict, scratch: Path) -> None:
+    """LabelMe's exports compress the photographs again, so each is also fitted on the original files."""
     rows, reference = [], by_sample(studies["labelme"])
     for name in ("labelme-coco", "labelme-voc"):
-        other, ious, cosines = by_sample(studies[name]), [], []
-        for key in reference.keys() & other.keys():
-            (mask, vectors), (other_mask, other_vectors) = reference[key], other[key]
-            ious.append(np.sum(mask & other_mask) / np.sum(mask | other_mask))
-            pairs = zip(vectors, other_vectors, strict=True)
-            cosines.extend(float(a @ b / np.linalg.norm(a) / np.linalg.norm(b)) for a, b in pairs)
-        rows.append(
-            {
-                "against labelme": name,
-                "same samples": other.keys() == reference.keys(),
-                "lowest mask IoU": min(ious),
-                "median cosine": float(np.median(cosines)),
-                "lowest cosine": min(cosines),
-            }
-        )
+        original = cl.fit(EFFICIENTNET, EXPORTS / name, scratch / f"{name}-2", images=EXPORTS / "labelme")
+        for images, each in [("original", original), ("its own", studies[name])]:
+            rows.append({"against labelme": name, "images": images, **agreement(reference, by_sample(each))})
     table(rows)
 
 
@@ -82,5 +88,5 @@ def compare_boxes() -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        compare_labelme(run_exports(Path(scratch)))
+        compare_labelme(run_exports(Path(scratch)), Path(scratch))
     compare_boxes()

@@ -1,6 +1,7 @@
 """Pictures whose pixels are ids → one mask per id."""
 
 from collections.abc import Iterator, Mapping
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -54,7 +55,7 @@ def read_ids(path: Path, colours: Mapping[Colour, int], grey_is_id: bool = True)
         return pixels
     if grey_is_id and (pixels[..., :1] == pixels[..., 1:]).all():
         return pixels[..., 0]
-    values, lengths = _runs(packed(pixels))
+    [values], lengths = _runs(packed(pixels))
     present, which = np.unique(values, return_inverse=True)
     ids = []
     for value in present.tolist():
@@ -69,26 +70,39 @@ def size_of(ids: np.ndarray) -> Size:
     return ids.shape[0], ids.shape[1]
 
 
-def _runs(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The values and lengths of the runs down the columns."""
-    flat = ids.ravel(order="F")
-    changes = flat[1:] != flat[:-1]
+def _runs(*maps: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+    """The runs down the columns in which no map changes: each map's values, and the lengths."""
+    flats = [each.ravel(order="F") for each in maps]
+    changes = reduce(np.logical_or, (flat[1:] != flat[:-1] for flat in flats))
     if np.count_nonzero(changes) > MAX_RUNS:
         raise Unusable(f"mask beyond the limit of {MAX_RUNS:,} runs; is it a photograph?")
     starts = np.append(0, np.flatnonzero(changes) + 1)
-    return flat[starts], np.diff(starts, append=len(flat))
+    return [flat[starts] for flat in flats], np.diff(starts, append=maps[0].size)
 
 
-def separate(ids: np.ndarray) -> Iterator[tuple[int, Rle]]:
-    """Each id with its mask, from one pass over the pixels however many ids there are."""
-    values, lengths = _runs(ids)
+def _grouped(values: np.ndarray, lengths: np.ndarray, size: Size) -> Iterator[tuple[int, Rle]]:
     ends = lengths.cumsum()
     order = np.argsort(values, kind="stable")
     present, firsts = np.unique(values[order], return_index=True)
     if len(present) > MAX_IDS:
         raise Unusable(f"mask beyond the limit of {MAX_IDS:,} ids; is it a photograph?")
     for id, runs in zip(present.tolist(), np.split(order, firsts[1:]), strict=True):
-        yield id, masks.from_edges(np.append(ends[runs] - lengths[runs], ends[runs]), size_of(ids))
+        yield id, masks.from_edges(np.append(ends[runs] - lengths[runs], ends[runs]), size)
+
+
+def separate(ids: np.ndarray) -> Iterator[tuple[int, Rle]]:
+    """Each id with its mask, from one pass over the pixels however many ids there are."""
+    [values], lengths = _runs(ids)
+    return _grouped(values, lengths, size_of(ids))
+
+
+def separate_objects(classes: np.ndarray, objects: np.ndarray) -> Iterator[tuple[int, int, Rle]]:
+    """Each class and object that share pixels, with these. Void in `objects` is no object, like 0."""
+    masks.check_fit(size_of(objects), size_of(classes))
+    (kinds, numbers), lengths = _runs(classes, objects)
+    pairs = kinds.astype(np.int64) << 32 | np.where(np.isin(numbers, _VOID_IDS), 0, numbers)
+    for pair, mask in _grouped(pairs, lengths, size_of(classes)):
+        yield pair >> 32, pair % 2**32, mask
 
 
 def role(name: str) -> str:

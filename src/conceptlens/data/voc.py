@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from conceptlens.data import class_lists, id_maps, masks, splits, voc_xml
+from conceptlens.data import class_lists, id_maps, splits, voc_xml
 from conceptlens.data.canvas import Canvas, scanner
 from conceptlens.data.class_lists import ClassList
 from conceptlens.data.dataset import Dataset, Region, Request, Tally, Unusable
@@ -29,7 +29,6 @@ PALETTE = {
 _CLASS_MASKS = ("SegmentationClass", "SegmentationClassPNG", "SegmentationClassAug")
 _OBJECT_MASKS = ("SegmentationObject", "SegmentationObjectPNG")
 _XML_FOLDERS = ("Annotations", "xmls", "xml", "labels")
-_NO_OBJECT = (0, 255)
 
 
 def _roots(folder: Path, depth: int = 2) -> list[Path]:
@@ -114,10 +113,7 @@ def _chosen(root: Path, path: Path, files: _Files, split: str | None, notes: Tal
 
 def _draw_objects(canvas: Canvas, ids: np.ndarray, objects: np.ndarray, classes: ClassList) -> None:
     """One region for each object. What a class covers outside all objects is one more region."""
-    masks.check_fit(id_maps.size_of(objects), canvas.size)
-    objects = np.where(np.isin(objects, _NO_OBJECT), 0, objects)
-    for pair, mask in id_maps.separate(ids.astype(np.int64) << 32 | objects):
-        kind, object_id = divmod(pair, 2**32)
+    for kind, object_id, mask in id_maps.separate_objects(ids, objects):
         with canvas.annotation(object_id):
             canvas.add(Region(id_maps.concept(classes, kind), object_id or f"class {kind}", mask))
 
