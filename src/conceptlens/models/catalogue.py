@@ -3,7 +3,7 @@
 `relu@2` is a module's second call in a pass, and `fpn:pool` one of several maps that it returns.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -37,6 +37,24 @@ class Tap:
         return Layer(name, self.layout.channels, *self.layout.cells.shape)
 
 
+def _by_call(outputs: Sequence[Output]) -> dict[str, list[Output]]:
+    calls = {output.module_name: output.call for output in outputs}
+    groups = defaultdict(list)
+    for output in outputs:
+        groups[output.module_name + (f"@{output.call}" if calls[output.module_name] > 1 else "")].append(
+            output
+        )
+    return groups
+
+
+def _named(name: str, taps: list[Tap]) -> dict[str, Tap]:
+    """A call's only map has the call's name. So has the first in transformers, the hidden state."""
+    plain = len(taps) == 1 or (
+        taps and taps[0].output.path == ("0",) and comes_from(taps[0].output.module, "transformers")
+    )
+    return {name if plain and tap is taps[0] else ":".join([name, *tap.output.path]): tap for tap in taps}
+
+
 class Catalogue:
     def __init__(
         self,
@@ -50,35 +68,39 @@ class Catalogue:
         self.prefix = prefix
         self.outputs = outputs
         self.modules = dict(model.named_modules(remove_duplicate=False))
+        groups = _by_call(outputs)
+        given: dict[Output, Layout] = {}
+        for pattern, text in stated.items():
+            given |= self._stated(pattern, text, groups, size)
         #: In the order of the pass.
         self.taps: dict[str, Tap] = {}
-
-        calls = {output.module_name: output.call for output in outputs}
-        by_call = defaultdict(list)
-        for output in outputs:
-            by_call[output.module_name + (f"@{output.call}" if calls[output.module_name] > 1 else "")].append(
-                output
+        for name, group in groups.items():
+            found = {each: given.get(each) or layouts.traced(each.shape, each.origin, size) for each in group}
+            self.taps |= _named(
+                name, [Tap(each, layout) for each, layout in found.items() if layout and not each.random]
             )
-        used: Counter[str] = Counter()
-        for name, group in by_call.items():
-            found = {}
-            for output in group:
-                full = ":".join([name, *output.path])
-                spellings = {full, name} if output is group[0] else {full}
-                spellings |= {each.removeprefix(prefix) for each in spellings}
-                patterns = [key for key in stated if any(fnmatchcase(each, key) for each in spellings)]
-                used.update(patterns)
-                if patterns:
-                    found[full] = Tap(output, layouts.stated(stated[patterns[-1]], full, output.shape, size))
-                elif layout := layouts.traced(output.shape, output.origin, size):
-                    found[full] = Tap(output, layout)
-            if len(found) == 1:
-                found = {name: found.popitem()[1]}
-            elif f"{name}:0" in found and comes_from(group[0].module, "transformers"):
-                found = {name: found.pop(f"{name}:0"), **found}  # its blocks put their hidden state first
-            self.taps |= found
-        for pattern in stated.keys() - used.keys():
-            raise unknown("layer in --layout", pattern, by_call)
+
+    def _stated(
+        self, pattern: str, text: str, groups: Mapping[str, list[Output]], size: tuple[int, int]
+    ) -> dict[Output, Layout]:
+        matches = [
+            output
+            for name, group in groups.items()
+            for output in group
+            if any(
+                fnmatchcase(spelling, wanted)
+                for spelling in (name, ":".join([name, *output.path]))
+                for wanted in (pattern, self.prefix + pattern)
+            )
+        ]
+        if not matches:
+            raise unknown("layer in --layout", pattern, groups)
+        fitting = {each: layout for each in matches if (layout := layouts.stated(text, each.shape, size))}
+        if not fitting:
+            raise ConceptLensError(
+                f"The layout {text} does not fit {pattern}, whose output for one image is {matches[0].shape}."
+            )
+        return fitting
 
     def tap(self, name: str) -> Tap:
         for spelling in (name, self.prefix + name):
@@ -97,23 +119,29 @@ class Catalogue:
     def _refusal(self, name: str) -> str:
         module = self.modules.get(name)
         if choices := [each for each, tap in self.taps.items() if tap.output.module is module]:
-            return f"The layer {name!r} stands for several grids. Choose from: {', '.join(choices)}."
-        own = [output for output in self.outputs if output.module is module]
-        if own:
-            shapes = ", ".join(dict.fromkeys(str(output.shape) for output in own[:4]))
-            cause = f"The layer {name!r} has no grid: its output for one image is {shapes}."
-            if any(output.origin.places is None and len(output.shape) in (3, 4) for output in own):
-                cause = (
-                    f"The layout of {name!r} cannot be established: its output for one image is {shapes}. If that "
-                    f"is a map of the image, say how, as in --layout {name}=BCHW or --layout {name}=BNC:1+14x14."
-                )
-            # Among equally near layers, the later ones come first: they enclose the others.
-            nearest = sorted(
-                reversed(self.taps), key=lambda each: abs(self.taps[each].output.depth - own[0].depth)
-            )
+            shown = choices if len(choices) <= 8 else [*choices[:3], "…", choices[-1]]
+            cause = "is called more than once or returns several maps"
+            return f"The layer {name!r} {cause}. Choose from: {', '.join(shown)}."
+        if own := [output for output in self.outputs if output.module is module]:
+            cause = _why_not(name, own)
+            distances = {each: abs(tap.output.depth - own[0].depth) for each, tap in self.taps.items()}
+            # Of equally near layers, the shortest names come first: they enclose the others.
+            nearest = sorted(distances, key=lambda each: (distances[each], len(each)))
         else:
             cause = (
                 f"Unknown layer {name!r}." if module is None else f"The model never calls {name!r} itself."
             )
             nearest = get_close_matches(name, self.taps, n=5, cutoff=0)
         return f"{cause} The nearest usable layers are: {', '.join(nearest[:5]) or 'none'}."
+
+
+def _why_not(name: str, outputs: list[Output]) -> str:
+    shapes = ", ".join(dict.fromkeys(str(output.shape) for output in outputs[:4]))
+    if outputs[0].random:
+        return f"The model draws random numbers before {name!r}, even in eval mode, so its grids would vary."
+    if any(output.origin.places is None and len(output.shape) in (3, 4) for output in outputs):
+        return (
+            f"The layout of {name!r} cannot be established: its output for one image is {shapes}. If that is "
+            f"a map of the image, say how, as in --layout {name}=BCHW or --layout {name}=BNC:1+14x14."
+        )
+    return f"The layer {name!r} has no grid over the whole image: its output for one image is {shapes}."

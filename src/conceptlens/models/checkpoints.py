@@ -20,14 +20,17 @@ State = dict[str, Tensor]
 
 #: Where a checkpoint keeps the weights, in the order of preference.
 _ENTRIES = ("state_dict", "model_state_dict", "model", "model_state", "net", "network", "weights", "module")
+_SAVE = "Save the weights with torch.save(model.state_dict(), FILE)"
 #: Plain data that scripts save beside the weights.
-_HARMLESS: list[Any] = [
+HARMLESS: list[Any] = [
     argparse.Namespace,
     PosixPath,
     np.dtype,
     np.ndarray,
     np.float64(0).__reduce__()[0],
     np.zeros(0).__reduce__()[0],
+    (np.float64(0).__reduce__()[0], "numpy.core.multiarray.scalar"),  # as NumPy 1 named them
+    (np.zeros(0).__reduce__()[0], "numpy.core.multiarray._reconstruct"),
     *(type(np.dtype(kind)) for kind in "?bBiIlLefd"),
 ]
 
@@ -45,10 +48,8 @@ def _find_state(content: Any, path: Path) -> State:
             note(f"{path.name}: loading the weights under {chosen!r}, not those under {others[0]!r}.")
         entries = entries[chosen]
     elif nested or not _is_state(entries):
-        raise ConceptLensError(
-            f"Cannot tell where the weights are in {path}, which holds {list(entries)[:8] or type(content).__name__}. "
-            "Save them with torch.save(model.state_dict(), FILE)."
-        )
+        holds = list(entries)[:8] or type(content).__name__
+        raise ConceptLensError(f"Cannot tell where the weights are in {path}, which holds {holds}. {_SAVE}.")
     return {key: value for key, value in entries.items() if isinstance(value, Tensor)}
 
 
@@ -62,12 +63,12 @@ def read(path: Path) -> State:
             if file.read(9)[8:] == b"{":
                 return load_file(path)
         try:
-            with torch.serialization.safe_globals(_HARMLESS):
+            with torch.serialization.safe_globals(HARMLESS):
                 return _find_state(torch.load(path, map_location="cpu", weights_only=True), path)
         except pickle.UnpicklingError:
             raise ConceptLensError(
-                f"{path} is not a checkpoint of weights alone, and loading other objects could run code. Save the "
-                "weights with torch.save(model.state_dict(), FILE), or load your own file in a file.py:factory."
+                f"{path} is not a checkpoint of weights alone, and loading other objects could run code. "
+                f"{_SAVE}, or load your own file in a file.py:factory."
             ) from None
 
 
@@ -105,30 +106,28 @@ def class_count(state: State, model: nn.Module, classes: int) -> int:
     return classes
 
 
-def load(state: State, model: nn.Module, assign: bool = False) -> None:
+def load(state: State, model: nn.Module) -> None:
     """Every weight of the model must be in the checkpoint, and the other way round."""
-    state, own = renamed(state, model), model.state_dict(keep_vars=True)
-    given = {id(own[key]) for key in state if key in own}  # safetensors keeps one name of tied weights
-    shaped = [key for key in own if key in state and not nn.parameter.is_lazy(own[key])]
+    state = renamed(state, model)
+    own = {key: each for key, each in model.state_dict(keep_vars=True).items() if isinstance(each, Tensor)}
+    # By tensor, because safetensors keeps only one name of tied weights.
+    given = {id(own[key]): value for key, value in state.items() if key in own}
+    buffers = dict(model.named_buffers())
     faults = {
-        "missing": [
-            key for key, value in own.items() if id(value) not in given and isinstance(value, Tensor)
-        ],
-        "not in the model": [
-            key for key in state if key not in own and key not in dict(model.named_buffers())
-        ],
+        "missing": [key for key, each in own.items() if id(each) not in given],
+        "not in the model": [key for key in state if key not in own and key not in buffers],
         "of another shape": [
-            f"{key} {tuple(state[key].shape)} for {tuple(own[key].shape)}"
-            for key in shaped
-            if state[key].shape != own[key].shape
+            f"{key} {tuple(state[key].shape)} for {tuple(each.shape)}"
+            for key, each in own.items()
+            if key in state and not nn.parameter.is_lazy(each) and state[key].shape != each.shape
         ],
     }
-    faults = {
-        kind: [key for key in keys if "num_batches_tracked" not in key] for kind, keys in faults.items()
-    }
+    faults = {kind: [key for key in keys if "num_batches_" not in key] for kind, keys in faults.items()}
     if told := [f"{len(keys)} {kind} ({', '.join(keys[:3])})" for kind, keys in faults.items() if keys]:
         raise ConceptLensError(
-            f"The checkpoint does not fit the model. Weights: {'; '.join(told)}. Name the architecture that it "
-            "was trained with, or build it in a file.py:factory."
+            f"The checkpoint does not fit the model. Weights: {'; '.join(told)}. Name the architecture that "
+            "it was trained with, or build it in a file.py:factory."
         )
-    model.load_state_dict(state, strict=False, assign=assign)
+    # Assigned, so that a borrowed model's tensors stay as they are; copied, so that the file may change.
+    values = {key: state.get(key, given[id(each)]).clone() for key, each in own.items() if id(each) in given}
+    model.load_state_dict(values, strict=False, assign=True)

@@ -17,15 +17,18 @@ def _weighted(module: nn.Module) -> int:
     return sum(any(each.ndim > 1 for each in part.parameters(recurse=False)) for part in module.modules())
 
 
-def _blocks(module: nn.Module, usable: set[nn.Module], largest: float) -> Iterator[nn.Module]:
+def _blocks(module: nn.Module, channels: dict[nn.Module, int], largest: float) -> Iterator[nn.Module]:
     """The outermost usable modules that are neither a large part of the model nor a series of blocks."""
     for child in module.children():
         parts = [part for part in child.modules() if isinstance(part, nn.Sequential | nn.ModuleList)]
         series = any(sum(_weighted(each) > 1 for each in part) > (part is not child) for part in parts)
-        if child in usable and _weighted(child) <= largest and not series:
+        # The layers of a dense block each give a thin slice of its output.
+        widths = [channels[each] for each in child.children() if each in channels]
+        gathers = len(widths) > 2 and 4 * max(widths) < channels.get(child, 0)
+        if child in channels and (gathers or (_weighted(child) <= largest and not series)):
             yield child
         else:
-            yield from _blocks(child, usable, largest)
+            yield from _blocks(child, channels, largest)
 
 
 def default_layers(model: nn.Module, catalogue: Catalogue, heads: tuple[str, ...]) -> list[str]:
@@ -37,7 +40,9 @@ def default_layers(model: nn.Module, catalogue: Catalogue, heads: tuple[str, ...
             "layouts, as in --layers features --layout features=BCHW."
         )
     trunk = [name for name in taps if not f"{taps[name].output.module_name}.".startswith(heads)] or list(taps)
-    single = {taps[name].output.module for name in trunk if name == taps[name].output.module_name}
+    single = {
+        tap.output.module: tap.layout.channels for name, tap in taps.items() if name == tap.output.module_name
+    }
     blocks = set(_blocks(model, single, max(2, _weighted(model) / 3)))
     names = [name for name in trunk if taps[name].output.module in blocks] or trunk
     for preferred in (

@@ -17,5 +17,5 @@ def explained(what: str, mend: str = "") -> Iterator[None]:
         yield
     except ConceptLensError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise ConceptLensError(f"{what} ({describe(error)}). {mend}".strip()) from error

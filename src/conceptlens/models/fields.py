@@ -6,7 +6,7 @@ from conceptlens.models.network import Network
 
 #: A field over more than this share of the image says little about where a concept is.
 MOST = 0.5
-#: The window that stands in for such a field has at least this many cells a side, and at most this share of it.
+#: The window in place of such a field is at least this many cells wide, and at most this share of a side.
 WINDOW_CELLS, WINDOW_SHARE = 3, 0.5
 
 

@@ -11,14 +11,13 @@ from torch.utils._pytree import tree_leaves
 from conceptlens.files import digest
 
 #: These leave the values as they are. They differ between devices and between releases of a library.
-_NEUTRAL = frozenset(
-    ["__get__", "to", "cpu", "cuda", "float", "type", "type_as", "contiguous", "clone", "detach", "view", "reshape", "flatten", "unflatten"]
-)
+_NEUTRAL = {"__get__", "to", "cpu", "cuda", "float", "type", "type_as", "contiguous", "clone", "detach"}
+_NEUTRAL |= {"view", "reshape", "flatten", "unflatten"}
 
 
 def _constant(tensor: Tensor) -> str:
     """Roughly, because a computed constant may differ in its last bits from device to device."""
-    values = tensor.detach().flatten().double()
+    values = tensor.detach().cpu().flatten().double()
     shown = values if len(values) <= 16 else values.nan_to_num(0, 0, 0).abs().mean()[None]
     return " ".join(f"{value:.4g}" for value in shown.tolist())
 
@@ -37,7 +36,9 @@ class Signature(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         name = getattr(func, "__name__", "")
-        if name not in _NEUTRAL and any(map(self.from_image, tree_leaves(result))):
+        if name not in _NEUTRAL and any(
+            map(self.from_image, tree_leaves(args[0] if name == "__setitem__" else result))
+        ):
             self.lines.append(" ".join([name, *map(self._describe, tree_leaves((args, kwargs)))]))
         return result
 
@@ -53,7 +54,7 @@ def tensor_digest(tensor: Tensor) -> str:
 
 
 def weight_digests(model: nn.Module) -> Iterable[str]:
-    """Parameters and saved buffers. Other buffers are derived, often on the device, and count as constants."""
+    """Parameters and saved buffers. Other buffers are derived, and count as constants."""
     for name, value in model.state_dict().items():
         if isinstance(value, Tensor) and not name.endswith("num_batches_tracked"):
             yield tensor_digest(value)

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from conceptlens.errors import ConceptLensError
 from conceptlens.models.catalogue import Tap
-from conceptlens.models.network import Network, logits_in
+from conceptlens.models.network import Network
+from conceptlens.models.passes import logits_in
 from conceptlens.models.preprocessing import patterns
 from conceptlens.models.tape import Recorder, Source, Tape
 from conceptlens.models.taps import tapped
@@ -19,7 +20,7 @@ _TRIES = 12
 
 @dataclass(frozen=True, eq=False)
 class Head:
-    """Differentiable and frozen. It replays the recorded functions after the layer, so the front never runs."""
+    """Differentiable and frozen. It replays the functions after the layer, so the front never runs."""
 
     network: Network
     tap: Tap
@@ -49,8 +50,8 @@ def _record(network: Network, tap: Tap, images: int) -> tuple[Tape | None, Tenso
         seen.append((recorder.note(output, Source.CUT), copy))
 
     with torch.no_grad(), tapped([tap], cut), recorder:
-        logits = logits_in(network.feed.call(pixels))
-    (start, output), (source, end) = seen[0], recorder.known[id(logits)]
+        logits = logits_in(network.feed.call(pixels), images)
+    (start, output), (source, end) = seen[0], recorder.known[logits]
     return Tape(recorder.calls, start, end).pruned() if source == Source.CUT else None, output, logits
 
 
@@ -68,33 +69,38 @@ def _alternative(network: Network, tap: Tap) -> str:
     return "Choose a layer that everything passes through."
 
 
+def _replays(tape: Tape, output: Tensor, logits: Tensor) -> bool:
+    try:
+        replayed = tape.play(output.clone(), len(logits))
+        return torch.allclose(replayed, logits, atol=1e-3 * float(logits.abs().max()))
+    except RuntimeError:
+        return False
+
+
 def head(network: Network, layer: str) -> Head:
     tap = network.catalogue.tap(layer)
-    tape, output, logits = _record(network, tap, 2)
-    if tape is None:
+    at_two = _record(network, tap, 2)[0]
+    if at_two is None:
         raise ConceptLensError(
-            f"A skip connection or another branch bypasses {layer!r}, so its grid alone does not decide the logits. "
-            + _alternative(network, tap)
+            f"A skip connection or another branch bypasses {layer!r}, so its grid alone does not decide the "
+            f"logits. {_alternative(network, tap)}"
         )
-    at_three = _record(network, tap, 3)[0]
-    tape = at_three and tape.for_any_batch(at_three)
-    if tape is None or not torch.allclose(
-        tape.play(output.clone(), 2), logits, atol=1e-3 * float(logits.abs().max())
-    ):
+    at_three, output, logits = _record(network, tap, 3)
+    tape = at_three and at_two.for_any_batch(at_three)
+    if tape is None or not _replays(tape, output, logits):
         raise ConceptLensError(
-            f"After {layer!r} the model takes other steps for other inputs, or leaves PyTorch. Choose a later layer."
+            f"After {layer!r} the model takes other steps for other inputs. Choose a later layer."
         )
     positions = tap.layout.positions(output)
     rest = Head(network, tap, tape, positions.mean(0, keepdim=True))
 
     if positions.shape[1] > len(tap.layout.cells.unique()):
         with torch.no_grad():
-            first, second = rest(tap.layout.grid(output))
-        if torch.allclose(first, second, rtol=0, atol=1e-6 * float(logits.abs().max())):
+            first, _, last = rest(tap.layout.grid(output))
+        if torch.allclose(first, last, rtol=0, atol=1e-5 * float(logits.abs().max())):
             raise ConceptLensError(
-                f"After {layer!r} the model reads only its class token, which bypasses the grid. Choose an earlier block."
+                f"After {layer!r} the model reads only its class token, which bypasses the grid. Choose an "
+                "earlier block."
             )
-        note(
-            f"{layer}: what lies outside the grid, such as a class token, is held constant, so only the grid counts."
-        )
+        note(f"{layer}: what is outside the grid, such as a class token, is held constant.")
     return rest

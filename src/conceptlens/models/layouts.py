@@ -17,6 +17,8 @@ from conceptlens.models.places import LOST, Lattice, Origin, Reach, averaged
 AXES = ("BCHW", "BHWC", "BNC", "BCN", "NBC")
 #: The least share of each side of the image that a layer must see.
 LEAST_SEEN = 0.75
+#: A grid that falls short of an edge by less than this share of the side is simply stretched.
+NEGLIGIBLE = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +55,7 @@ class Layout:
         return unflat.permute([order.index(axis) for axis in range(len(order))])
 
     def scattered(self, grids: Tensor, filler: Tensor) -> Tensor:
-        """B × positions × C, newly allocated: the inverse of picking the cells. `filler` gives the other positions."""
+        """The inverse of picking the cells, as a copy: B × positions × C, with `filler` outside them."""
         cells, tokens = self.cells.flatten().to(grids.device), grids.permute(0, 2, 3, 1).flatten(1, 2)
         order = torch.arange(len(cells), device=grids.device)
         if len(cells) == filler.shape[1] and torch.equal(cells, order):
@@ -87,11 +89,13 @@ def _over_image(first: float, step: float, count: int, offset: float, side: int)
     """
     start = math.ceil((-first - max(offset, 0)) / step - 1e-3)
     stop = math.floor((side - first - min(offset, 0)) / step + 1e-3) + 1
-    gap_before, gap_after = first / step - 0.5, (side - first) / step - count + 0.5
-    return range(
-        start if start > 0 else -max(0, math.floor(gap_before + 0.25)),
-        stop if stop < count else count + max(0, math.floor(gap_after + 0.25)),
-    )
+
+    def missing(gap: float) -> int:
+        return math.floor(gap / step + 0.25) if gap > NEGLIGIBLE * side else 0
+
+    before = missing(first + min(offset, 0) - step / 2)
+    after = missing(side - first - max(offset, 0) - (count - 0.5) * step)
+    return range(start if start > 0 else -before, stop if stop < count else count + after)
 
 
 def _aligned(
@@ -143,21 +147,21 @@ def traced(shape: tuple[int, ...], origin: Origin, size: Sequence[int]) -> Layou
     return None
 
 
-def stated(text: str, name: str, shape: tuple[int, ...], size: Sequence[int]) -> Layout:
-    """A layout that the user gives: `BCHW`, `BHWC`, or for tokens `BNC:1+14x14`, with the prefix before the plus."""
+def stated(text: str, shape: tuple[int, ...], size: Sequence[int]) -> Layout | None:
+    """A layout that the user gives, such as `BHWC` or `BNC:1+14x14`, if it fits the shape."""
     match = re.fullmatch(r"(BCHW|BHWC)|(BNC|BCN|NBC):(?:(\d{1,9})\+)?(\d{1,9})X(\d{1,9})", text.upper())
     if not match:
         raise ConceptLensError(
-            f"{text!r} is no layout. Give BCHW, BHWC, or BNC, BCN or NBC with the number of prefix tokens and "
-            "the rows and columns, as in BNC:1+14x14."
+            f"{text!r} is no layout. Give BCHW, BHWC, or BNC, BCN or NBC with the number of prefix tokens "
+            "and the rows and columns, as in BNC:1+14x14."
         )
     axes, prefix = match[1] or match[2], int(match[3] or 0)
-    sides = dict(zip(axes, shape, strict=False))
-    height, width = (sides.get("H", 0), sides.get("W", 0)) if match[1] else (int(match[4]), int(match[5]))
+    if len(axes) != len(shape):
+        return None
+    sides = dict(zip(axes, shape, strict=True))
+    height, width = (sides["H"], sides["W"]) if match[1] else (int(match[4]), int(match[5]))
     count = prefix + height * width
-    if len(axes) != len(shape) or sides["B"] != 1 or not prefix < count == sides.get("N", count):
-        raise ConceptLensError(
-            f"The layout {text} does not fit {name}, whose output for one image is {shape}."
-        )
+    if sides["B"] != 1 or height * width < 2 or count != sides.get("N", count):
+        return None
     cells = torch.arange(prefix, count).view(height, width)
     return Layout(axes, shape, cells, Lattice.spanning(size, height, width), LOST.reach)

@@ -39,7 +39,7 @@ def _size(size: Any) -> list[int]:
 
 
 def portable(given: ModelOptions) -> dict[str, Any]:
-    """The options, checked, as JSON that holds from any folder. The device and a Python function are left out."""
+    """The options, checked, as JSON that holds from any folder: without the device or a Python function."""
     for key in given.keys() - ModelOptions.__optional_keys__:
         raise unknown("option", key, sorted(ModelOptions.__optional_keys__))
     options: dict[str, Any] = {

@@ -16,41 +16,42 @@ from conceptlens.models.places import Lattice
 Preprocess = Callable[[Tensor], Tensor]
 
 _GREY = (0.299, 0.587, 0.114)
+#: So often a user's function is tried for random augmentation.
+_REPEATS = 16
 
 
 def patterns(count: int, size: Sequence[int]) -> Tensor:
     """Coloured patterns, each brighter than the last, that are the same on every machine."""
-    image, channel, y, x = torch.meshgrid(*map(torch.arange, (count, 3, *size)), indexing="ij")
-    pattern = (y * (3 + channel) + x * (5 + image) + (y // 8) * (x // 8) * (11 + 6 * channel)) % 256
+    image, channel, y, x = (
+        torch.arange(length, dtype=torch.int32).view(-1, *[1] * (3 - axis))
+        for axis, length in enumerate((count, 3, *size))
+    )
+    pattern = (y * (3 + channel) + x * (5 + image) + (y // 8) * (x // 8) * (11 + 6 * channel)) & 255
     return (pattern * (image + 1) // count).to(torch.uint8)
 
 
-def _per_channel(values: Sequence[float] | float, option: str, channels: int) -> Tensor:
-    numbers = torch.as_tensor(values, dtype=torch.float32).flatten()
-    if (
-        len(numbers) not in (1, channels)
-        or not numbers.isfinite().all()
-        or (option == "std" and numbers.min() <= 0)
-    ):
-        raise ConceptLensError(
-            f"--{option} takes one number, or one for each of the model's {channels} input channels, finite and for "
-            f"--std above 0. It got {numbers.tolist()}."
-        )
-    return numbers.view(-1, 1, 1)
+def _per_channel(values: Sequence[float], option: str, grey: bool) -> Tensor:
+    numbers = torch.tensor(values, dtype=torch.float32).view(-1, 1, 1)
+    if len(numbers) not in (1, 3) or not numbers.isfinite().all() or (option == "std" and numbers.min() <= 0):
+        kind = "positive" if option == "std" else "finite"
+        raise ConceptLensError(f"--{option} takes one or three {kind} numbers, not {list(values)}.")
+    return numbers.mean(0, keepdim=True) if grey else numbers
 
 
 def normalising(
-    mean: Sequence[float], std: Sequence[float], channels: int, bgr: bool, scale: float
+    mean: Sequence[float], std: Sequence[float], grey: bool, bgr: bool, scale: float
 ) -> Preprocess:
     """(pixel · scale / 255 − mean) / std, after the change to grey or to BGR."""
-    shift, spread = _per_channel(mean, "mean", channels), _per_channel(std, "std", channels)
+    shift, spread = _per_channel(mean, "mean", grey), _per_channel(std, "std", grey)
     factor, offset = scale / 255 / spread, -shift / spread
 
     def preprocess(images: Tensor) -> Tensor:
-        pixels = (images.flip(1) if bgr and channels == 3 else images).float()
-        if channels == 1:
+        pixels = (images.flip(1) if bgr and not grey else images).float()
+        if grey:
             pixels = (pixels * pixels.new_tensor(_GREY).view(3, 1, 1)).sum(1, keepdim=True)
-        return pixels.mul_(factor.to(pixels.device)).add_(offset.to(pixels.device))
+        # Whole rows, because broadcasting over three interleaved channels is not vectorised.
+        row = torch.empty_like(pixels[:1, :, :1])
+        return pixels.mul_(row.copy_(factor)).add_(row.copy_(offset))
 
     return preprocess
 
@@ -73,17 +74,17 @@ def calling(function: Callable[[Any], Any], size: Sequence[int]) -> Preprocess:
     def on_tensors(images: Tensor) -> Tensor:
         return torch.cat([_pixels(function(image[None] / 255)) for image in images.cpu()]).to(images.device)
 
-    copies, failures = patterns(1, size).expand(16, -1, -1, -1), []
+    image, failures = patterns(1, size), []
     for preprocess in (on_pictures, on_tensors):
         try:
-            results = preprocess(copies)
+            first = preprocess(image)
         except Exception as error:
             failures.append(describe(error))
             continue
-        if not (results == results[0]).all():
+        if not all(torch.equal(preprocess(image), first) for _ in range(_REPEATS)):
             raise ConceptLensError(
-                "The preprocessing gives different results for one image. Give the transform that you evaluate "
-                "with, without random augmentation."
+                "The preprocessing gives different results for one image. Give the transform that you "
+                "evaluate with, without random augmentation."
             )
         return preprocess
     raise ConceptLensError(
@@ -117,8 +118,8 @@ def frame(preprocess: Preprocess, size: Sequence[int]) -> Lattice:
         tolerance = 0.01 * size[axis] + 2 * max(step, 1)
         if max(start, size[axis] - start - length) > tolerance:
             raise ConceptLensError(
-                "The preprocessing crops the image, so the model would not see objects at its edge. Leave out "
-                "the crop, and set the input size with --size."
+                "The preprocessing crops the image, so the model would not see objects at its edge. Leave "
+                "out the crop, and set the input size with --size."
             )
         whole = math.isclose(length, size[axis], abs_tol=tolerance)
         spans.append((0, size[axis] / changed.shape[axis]) if whole else (start, step))

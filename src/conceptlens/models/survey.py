@@ -32,6 +32,8 @@ class Output:
     origin: Origin
     #: How much of the signature lies before it.
     depth: int
+    #: Whether the model drew random numbers before it.
+    random: bool
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ def survey(
     """`pixels` is the model's input for one image, and `frame` says where they lie in that image."""
     outputs: list[Output] = []
     calls: Counter[str] = Counter()
+    tracer = Tracer(size)
     signature = Signature(lambda tensor: origin_of(tensor) is not None)
 
     def record(name: str, module: nn.Module, _: Any, result: Any) -> None:
@@ -65,14 +68,18 @@ def survey(
         for path, tensor in tensors(result):
             if id(tensor) not in seen:
                 seen.add(id(tensor))
-                origin, depth = origin_of(tensor) or LOST, len(signature.lines)
-                outputs.append(Output(name, module, calls[name], path, tuple(tensor.shape), origin, depth))
+                origin, shape = origin_of(tensor) or LOST, tuple(tensor.shape)
+                outputs.append(
+                    Output(
+                        name, module, calls[name], path, shape, origin, len(signature.lines), tracer.random
+                    )
+                )
 
     mark(pixels, Origin(frame.places(*pixels.shape[-2:])[None, None]))
     with ExitStack() as stack:
         for name, module in model.named_modules():
             if not isinstance(module, torch.jit.ScriptModule):
                 stack.enter_context(module.register_forward_hook(partial(record, name or ROOT)))
-        with torch.no_grad(), Tracer(size), signature:
+        with torch.no_grad(), tracer, signature:
             call(pixels)
     return Survey(outputs, signature.lines)

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from itertools import count
 from typing import Any
 
-from torch import Tensor
+from torch import Size, Tensor
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import TreeSpec, tree_flatten, tree_leaves, tree_unflatten
+from torch.utils._pytree import TreeSpec, tree_flatten, tree_leaves, tree_map_only, tree_unflatten
+from torch.utils.weak import WeakIdKeyDictionary
 
 
 class Source(IntEnum):
@@ -51,23 +53,22 @@ class Recorder(TorchFunctionMode):
     def __init__(self, pixels: Tensor) -> None:
         super().__init__()
         self.calls: list[Call] = []
-        self.known: dict[int, tuple[Source, Slot]] = {}
-        self._alive: list[Tensor] = []  # so that no id is used twice
+        #: Tensor → its source and slot.
+        self.known = WeakIdKeyDictionary()
+        self._slots = map(Slot, count())
         self.note(pixels, Source.IMAGE)
 
     def note(self, tensor: Tensor, source: Source) -> Slot:
-        slot = Slot(len(self._alive))
-        self.known[id(tensor)] = (source, slot)
-        self._alive.append(tensor)
+        slot = next(self._slots)
+        self.known[tensor] = (source, slot)
         return slot
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        leaves, structure = tree_flatten((args, kwargs or {}))
-        source = max(
-            (self.known[id(each)][0] for each in leaves if id(each) in self.known), default=Source.CONSTANT
-        )
-        arguments = [self.known[id(each)][1] if id(each) in self.known else each for each in leaves]
+        leaves, structure = tree_flatten(tree_map_only(Size, tuple, (args, kwargs or {})))
+        known = [self.known.get(each) if isinstance(each, Tensor) else None for each in leaves]
+        source = max((each[0] for each in known if each), default=Source.CONSTANT)
+        arguments = [each[1] if each else leaf for leaf, each in zip(leaves, known, strict=True)]
         slots = [self.note(tensor, source) for tensor in _results(func, args, result)]
         if slots and source != Source.IMAGE:
             self.calls.append(Call(func, arguments, structure, slots))

@@ -136,12 +136,19 @@ def _batch_normalised(step: Step) -> Origin:
 
 
 def _product(step: Step) -> Origin:
+    """Between queries and keys, the result takes the places of the queries, which are its rows."""
     left, right = (origin_of(each) for each in step.args[-2:])
     sides = [averaged(origin, [axis]) for origin, axis in ((left, -1), (right, -2)) if origin]
-    if not sides:
-        return _elementwise(step)
-    best = max(sides, key=lambda side: side.detail)
-    return best.distant() if len(sides) == 2 else best
+    if len(sides) < 2:
+        return sides[0] if sides else _elementwise(step)
+    rows = sides[0].places
+    if rows is not None and rows.shape[-2] > 1:
+        return sides[0].distant()
+    return LOST if rows is None else max(sides, key=lambda side: side.detail).distant()
+
+
+def _overwritten(step: Step) -> Origin:
+    return LOST if origin_of(step.argument("values")) else step.origin
 
 
 def _slid(step: Step) -> Origin:
@@ -177,10 +184,11 @@ def _deformed(step: Step) -> Origin:
 
 _NAMES: dict[Rule, str] = {
     _elementwise: "_to_copy clone detach alias lift_fresh hardswish hardsigmoid hardtanh gelu mish elu "
-    "leaky_relu _prelu_kernel softplus log_sigmoid_forward rrelu_with_noise masked_fill where floor_divide "
-    "native_dropout threshold",
-    _moved: "permute transpose t slice select expand split split_with_sizes unsafe_split unbind unfold roll flip "
-    "index index_select gather repeat pixel_unshuffle channel_shuffle",
+    "leaky_relu _prelu_kernel softplus log_sigmoid_forward rrelu_with_noise masked_fill where "
+    "floor_divide native_dropout threshold",
+    _moved: "permute transpose t slice select expand split split_with_sizes unsafe_split unbind unfold "
+    "roll flip index index_select gather repeat pixel_unshuffle channel_shuffle",
+    _overwritten: "index_put",
     _reshaped: "view _unsafe_view _reshape_alias squeeze unsqueeze view_as_real view_as_complex",
     _restrided: "as_strided",
     _joined: "cat stack",
@@ -200,8 +208,10 @@ _NAMES: dict[Rule, str] = {
 RULES = {name: rule for rule, names in _NAMES.items() for name in names.split()}
 
 
-def _rule(operator: Any) -> Rule | None:
-    name = operator.overloadpacket.__name__.removesuffix("_")
+_DRAWS = {"bernoulli", "native_dropout", "normal", "uniform", "rand", "randn", "randperm", "randint"}
+
+
+def _rule(name: str, operator: Any) -> Rule | None:
     if name.startswith("new_") or name.endswith("_like"):
         return None
     if torch.Tag.pointwise in operator.tags:
@@ -219,13 +229,25 @@ class Tracer(TorchDispatchMode):
     def __init__(self, size: tuple[int, int]) -> None:
         super().__init__()
         self.size = size
+        #: Whether the pass has drawn random numbers so far.
+        self.random = False
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         step = Step(func, args, kwargs or {}, self.size)
         result = func(*args, **step.kwargs)
         step.outputs = [each for each in tree_leaves(result) if isinstance(each, Tensor)]
-        if step.origins and step.outputs and (rule := _rule(func)):
-            found = rule(step) if step.outputs[0].numel() else LOST
+        name = func.overloadpacket.__name__.removesuffix("_")
+        # A single number is no noise: some models draw one to decide about skipping a layer in training.
+        self.random |= name.removesuffix("_like") in _DRAWS and step.outputs[0].numel() > 1
+        if step.origins and step.outputs and (rule := _rule(name, func)):
+            try:
+                found = rule(step) if step.outputs[0].numel() else LOST
+            except (
+                RuntimeError,
+                IndexError,
+                TypeError,
+            ):  # a form of the operator that the rule does not know
+                found = LOST
             if isinstance(found, Origin):
                 found = [found if each.shape == step.outputs[0].shape else LOST for each in step.outputs]
             for output, origin in zip(step.outputs, found, strict=True):

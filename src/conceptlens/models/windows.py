@@ -53,7 +53,7 @@ def _snap(centre: float, step: float, slack: float) -> float:
 def slide(origin: Origin, before: Shape, after: Shape, window: Window, size: Shape) -> Origin:
     """A strided window is centred up to half a cell off the cell that it stands for.
 
-    The place is that of the cell, so that the cells of a plain network tile the image; the reach keeps the offset.
+    The place is that of the cell, so that a plain network's cells tile the image. The reach keeps the offset.
     """
     if origin.detail == 1 or (origin.detail and tuple(after[-2:]) == (1, 1)):
         return pooled(len(after))

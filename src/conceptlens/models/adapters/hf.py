@@ -56,8 +56,8 @@ def load(name: str, state: checkpoints.State | None, untrained: bool) -> nn.Modu
             model, report = _fine_tuned(kind, config, state)
     if missing := sorted(key for key in report["missing_keys"] if "pooler." not in key):
         raise ConceptLensError(
-            f"The checkpoint lacks {len(missing)} weights of hf:{name} ({', '.join(missing[:3])}), which would be "
-            "random. Name the architecture that it was trained with."
+            f"The checkpoint lacks {len(missing)} weights of hf:{name} ({', '.join(missing[:3])}), which "
+            "would be random. Name the architecture that it was trained with."
         )
     with torch.no_grad():
         for key in report["missing_keys"]:  # an unused pooler must not make each load another model
@@ -77,8 +77,8 @@ def _fine_tuned(kind: Any, config: Any, state: checkpoints.State) -> tuple[nn.Mo
         model, report = kind.from_pretrained(None, config=config, state_dict=state, output_loading_info=True)
     if not report["missing_keys"] and (extra := sorted(report["unexpected_keys"])):
         raise ConceptLensError(
-            f"The checkpoint has {len(extra)} weights that the model has not ({', '.join(extra[:3])}). Name the "
-            "architecture that it was trained with."
+            f"The checkpoint has {len(extra)} weights that the model has not ({', '.join(extra[:3])}). "
+            "Name the architecture that it was trained with."
         )
     model.config.name_or_path = config.name_or_path or empty.name_or_path
     return model, report
@@ -94,10 +94,8 @@ def _processor(model: Any) -> Any:
 
     try:
         return (
-            (model.name_or_path
-            and _cached_first(AutoImageProcessor.from_pretrained, model.name_or_path))
-            or None
-        )
+            model.name_or_path and _cached_first(AutoImageProcessor.from_pretrained, model.name_or_path)
+        ) or None
     except (OSError, ValueError):
         return None
 
@@ -136,10 +134,6 @@ def adapt(model: Any, size: Size | None) -> Adapter:
     )
     if "pixel_values" not in accepted:
         raise ConceptLensError(f"{type(model).__name__} takes no images. Name a vision model.")
-    if getattr(config, "mask_ratio", 0):
-        raise ConceptLensError(
-            "This model hides random patches. Load it with mask_ratio=0 in a file.py:factory."
-        )
 
     side = getattr(config, "image_size", None) or 224
     native = (side, side) if isinstance(side, int) else tuple(side)

@@ -76,7 +76,7 @@ def _class_names(model: Any) -> list[str] | None:
     from timm.data import ImageNetInfo, infer_imagenet_subset
 
     if names := model.pretrained_cfg.get("label_names"):
-        return list(names)
+        return list(names) if len(names) == getattr(model, "num_classes", None) else None
     if subset := infer_imagenet_subset(model):
         info = ImageNetInfo(subset)
         return [info.index_to_description(index).split(",")[0] for index in range(info.num_classes())]

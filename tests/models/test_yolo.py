@@ -1,0 +1,80 @@
+import runpy
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
+
+import pytest
+import torch
+from tiny_models import Forward, assert_aligned, noise, opened
+from torch import nn
+
+from conceptlens.errors import ConceptLensError
+from conceptlens.models.adapters.ultralytics import library
+from conceptlens.models.network import open_network
+
+pytestmark = pytest.mark.skipif(not find_spec("ultralytics"), reason="ultralytics (AGPL) is not installed")
+
+PAPER = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/paper_layers.py"))["MODELS"]["YOLOv5"]
+SIZE = (128, 192)
+
+
+@pytest.fixture
+def yolo(tmp_path, monkeypatch):
+    monkeypatch.setenv("YOLO_CONFIG_DIR", str(tmp_path))
+    return library().YOLO
+
+
+@pytest.mark.parametrize("name", ["yolov5n", "yolov8n-seg", "yolo11n"])
+def test_a_checkpoint(name, yolo, tmp_path):
+    wrapper, images = yolo(f"{name}.yaml"), noise(1, SIZE)
+    wrapper.save(tmp_path / "best.pt")
+    with open_network(f"ultralytics:{tmp_path}/best.pt", size=SIZE, device="cpu") as network:
+        assert_aligned(network, "model.3", slack=1)
+        grid = network.grids(images, ["4"])["4"]
+        assert [layer.count(".") for layer in network.default_layers()] == [1, 1, 1]
+    torch.testing.assert_close(grid, wrapper.model.half().float().eval().model[:5](images / 255))
+
+
+def test_the_wrapper_is_not_told_to_train(yolo, monkeypatch):
+    wrapper = yolo("yolov5n.yaml")
+    monkeypatch.setattr(type(wrapper), "train", lambda *_, **__: pytest.fail("training began"))
+    with open_network(wrapper, size=SIZE) as network:
+        assert network.module is wrapper.model
+    with opened(Forward(lambda m, x: m.yolo.model(x), yolo=wrapper), SIZE) as network:
+        assert network.layer("yolo.model.model.4").height == 16
+    assert wrapper.model.training
+
+
+def test_a_file_of_the_original_yolov5_has_the_papers_layers(yolo, tmp_path, monkeypatch):
+    """Its classes are named after a repository that is not installed."""
+    model, images = yolo("yolov5n.yaml").model.eval(), noise(1, SIZE)
+    expected = model.model[:7](images / 255)
+    detect = type("Detect", (nn.Module,), {})()
+    detect.m = nn.ModuleList(nn.Conv2d(channels, 255, 1) for channels in (64, 128, 256))
+    detect.f, detect.i, model.model[-1] = [17, 20, 23], 24, detect
+    with monkeypatch.context() as patch:
+        for name in ("models", "models.common", "models.yolo"):
+            patch.setitem(sys.modules, name, ModuleType(name))
+        for module in model.modules():
+            if not type(module).__module__.startswith("torch"):
+                home = sys.modules["models.yolo" if module in (model, detect) else "models.common"]
+                name = "Model" if module is model else type(module).__name__
+                module.__class__ = vars(home).setdefault(
+                    name, type(name, (nn.Module,), {"__module__": home.__name__})
+                )
+        torch.save({"model": model, "ema": None, "epoch": -1}, tmp_path / "yolov5n.pt")
+
+    with open_network(f"ultralytics:{tmp_path}/yolov5n.pt", size=SIZE, device="cpu") as network:
+        grids = network.grids(images, ["6", *PAPER["ablation"], *PAPER["application"].values()])
+    torch.testing.assert_close(grids["6"], expected)
+    assert [grids[name].shape[2:] for name in ("9.cv2.conv", "12", "16")] == [(4, 6), (8, 12), (16, 24)]
+
+
+def test_a_file_with_other_objects_is_not_unpickled(yolo, tmp_path):
+    torch.save({"model": Forward(print)}, tmp_path / "other.pt")
+    with (
+        pytest.raises(ConceptLensError, match="Cannot load"),
+        open_network(f"ultralytics:{tmp_path}/other.pt"),
+    ):
+        pass
