@@ -8,6 +8,7 @@ from browser import browser, open_page  # noqa: F401
 from playwright.sync_api import expect
 from report.studies import DOLLARS, EACH, FORMULA, LINK, SCRIPT, scattered
 
+from conceptlens.api.notebook import Page
 from conceptlens.data import masks
 from conceptlens.report.study import write_report
 
@@ -99,7 +100,7 @@ def test_the_map_previews_lassoes_and_downloads(page, planted_study):
     assert sorted(drawer_rows(page)) == rows.tolist()
 
     lines = downloaded(page)
-    assert sorted(int(line["annotation_ids"]) for line in lines) == (rows + 1).tolist()
+    assert {line["annotation_ids"] for line in lines} == {f"[{row + 1}]" for row in rows}
     assert {line["concept"] for line in lines} == {f"'{FORMULA}"}
     assert {line["image"] for line in lines} == set(folder.samples["image"][rows])
 
@@ -179,12 +180,20 @@ def test_the_filter_the_layer_switch_and_sorting(page, planted_study):
         page.locator("#map-colour").select_option(colour)
         expect(page.locator("#map .colorbar")).to_have_count(1)
 
-    page.get_by_text("Show all concepts").click()
+    page.get_by_label("Show all concepts").click()
     visit(page, "Concepts")
     page.locator(".sort:visible", has_text="Overlap").click()
     worst = results.best.concepts.sort_values("overlap")["concept"].iloc[-1]
     expect(page.locator("tbody th:visible").first).to_have_text(worst)
     expect(page.locator(".sort:visible", has_text="Context score")).to_be_visible()
+
+
+def test_it_works_inside_a_notebook(open_page, planted_report, tmp_path):  # noqa: F811
+    notebook = tmp_path / "notebook.html"
+    notebook.write_text('<meta charset="utf-8">' + Page(planted_report)._repr_html_(), encoding="utf-8")
+    frame = open_page(notebook).frame_locator("iframe")
+    frame.get_by_text("See the evidence").first.click()
+    expect(frame.locator(".target").first).to_contain_text("car: parked")
 
 
 def test_hostile_names_stay_text(page):

@@ -13,6 +13,7 @@ from PIL import Image
 from report.studies import scattered
 
 from conceptlens.report import evidence, pictures, study
+from conceptlens.report.framing import window
 from conceptlens.report.privacy import file_name, without_folders
 
 
@@ -75,23 +76,37 @@ def test_missing_and_changed_images_are_named_and_never_shown(tmp_path):
 
 def test_an_image_is_decoded_once_and_a_small_object_gets_a_close_up(tmp_path, monkeypatch):
     boxes = [(0, 0, 128, 90), (100, 60, 120, 80)]
-    folder, _ = scattered(tmp_path, ["large", "small"], images=[0, 0], boxes=boxes)
+    folder, results = scattered(tmp_path, ["large", "small"], images=[0, 0], boxes=boxes)
     calls, read_image = [], pictures.read_image
     monkeypatch.setattr(pictures, "read_image", lambda *given: calls.append(given) or read_image(*given))
     monkeypatch.setattr(pictures, "SCENE_SIDES", (64, 64))
-    monkeypatch.setattr(pictures, "CLOSE_UP_SIDE", 40)
-    made = pictures.make_pictures(folder, [0, 1], 10**6)
+    monkeypatch.setattr(pictures, "CLOSE_UP_SIDE", 48)
+    made = pictures.make_pictures(folder, results, [0, 1], 10**6)
     assert len(calls) == 1
     assert made.samples[0]["closeUp"] == ""
-    assert made.samples[1]["window"] == (88, 50, 128, 90)
-    original = np.asarray(Image.open(folder.image_path(1)))[50:90, 88:128]
+    assert made.samples[1]["window"] == (80, 46, 128, 94)
+    original = np.asarray(Image.open(folder.image_path(1)))[46:94, 80:128]
     assert np.abs(decoded(made.samples[1]["closeUp"]).astype(int) - original).mean() < 6
+
+
+def test_a_window_is_a_square_in_the_image_that_holds_the_main_object():
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        size = rng.integers(4, 900, 2)
+        start, main_start, main_end, end = (
+            np.sort(rng.integers(0, size, (4, 2)), axis=0) + np.c_[[0, 0, 1, 1]]
+        )
+        first, last = np.reshape(window([*start, *end], [*main_start, *main_end], tuple(size)), (2, 2))
+        assert (first >= 0).all() and (last <= size).all() and np.ptp(last - first) == 0
+        if (main_end - main_start).max() <= size.min():
+            assert (first <= main_start).all() and (last >= main_end).all()
+    assert window([0, 0, 600, 400], [500, 300, 540, 340], (640, 480)) == (457, 257, 545, 345)
 
 
 def test_a_large_study_is_sampled_in_favour_of_its_findings_and_says_so(planted_study, monkeypatch):
     folder, results = planted_study
     monkeypatch.setattr(evidence, "MAP_POINTS", 40)
-    monkeypatch.setitem(study.PICTURE_BYTES, "small", 25_000)
+    monkeypatch.setattr(study, "picture_budget", lambda folder: 25_000)
     text, data = written(folder, results)
     pictured = {each["row"] for each in data["pictures"]}
     assert {row for finding in results.findings for row in finding.rows[:6]} <= pictured

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, zip_longest
+from itertools import chain, groupby, zip_longest
 
 import numpy as np
 from pandas import DataFrame, Index
@@ -12,7 +12,7 @@ from conceptlens.pipeline.results import LayerResults, Name, Results, SubConcept
 
 MAP_POINTS = 4000  # a study up to this size is in the report whole
 LISTED = 100  # of a group's members, in a larger study
-CONCEPTS = 100  # in the overlap matrix, and with a row of outliers
+CONCEPTS = 100  # in the overlap matrix, with sub-concepts, and with outliers
 CARDS = 48  # suspects, and regions labelled twice
 SECTIONS = 20  # confusions, and weak spots
 STRIP = 6  # pictures in a row
@@ -34,6 +34,8 @@ class LayerEvidence:
     def __init__(self, layer: LayerResults) -> None:
         self.results = layer
         self.confusions = layer.confusions[:SECTIONS]
+        splits = [list(groups) for _, groups in groupby(layer.sub_concepts, lambda group: group.concept)]
+        self.splits = sorted(splits, key=lambda groups: groups[0].p_value)[:CONCEPTS]
         self.outliers = _outliers(layer.outliers)
         suspects = layer.suspects.sort_values("likely", ascending=False, kind="stable")
         self.suspects = suspects[suspects["likely"] | (suspects["score"] > 0)].head(CARDS)
@@ -44,14 +46,16 @@ class LayerEvidence:
         for confusion in self.confusions:
             yield confusion.pairs[: STRIP // 2].ravel().tolist()
             yield crops(confusion.name)
-        yield from map(examples, self.results.sub_concepts)
+        yield from map(examples, chain(*self.splits))
         yield from ([row] for row in self.suspects["row"].tolist())
         yield from ([*each.unusual, *each.typical] for each in self.outliers)
 
     def groups(self) -> Iterator[Rows]:
         """The sets of samples that a button opens."""
+        closest = self.results.concepts.dropna(subset="closest_concept")
+        yield from closest[["closest_row", "closest_other_row"]].to_numpy(int)
         yield from (confusion.rows for confusion in self.confusions)
-        yield from (group.members for group in self.results.sub_concepts)
+        yield from (group.members for group in chain(*self.splits))
 
 
 class Evidence:

@@ -1,5 +1,6 @@
 """The data that the report's scripts draw from. `static/study/data.js` reads it."""
 
+import json
 from itertools import chain
 from typing import Any
 
@@ -43,7 +44,7 @@ def payload(folder: StudyFolder, evidence: Evidence, pictures: Pictures) -> Json
             "row": rows.tolist(),
             "image": [file_name(name) for name in samples["image"]],
             "concept": concepts.get_indexer(samples["concept"]).tolist(),
-            "ids": [[str(each) for each in ids] for ids in samples["annotation_ids"]],
+            "ids": [json.dumps(ids.tolist(), ensure_ascii=False) for ids in samples["annotation_ids"]],
             "area": _numbers(samples["area"], 6),
         },
         "scenes": pictures.scenes,

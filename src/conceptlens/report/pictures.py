@@ -18,18 +18,18 @@ from PIL import Image
 
 from conceptlens.data.images import file_digest, read_image
 from conceptlens.errors import ConceptLensError
+from conceptlens.pipeline.results import Results
 from conceptlens.progress import bar
+from conceptlens.report.framing import framed
 from conceptlens.report.page import thumbnail
 from conceptlens.store.folder import StudyFolder
 
 MAX_SAMPLES = 4000
 SCENE_PIXELS = 70e6  # of all scenes together, were they square
 SCENE_SIDES = (192, 448)
-CLOSE_UP_SIDE = 144
+CLOSE_UP_SIDE = 160
 PROJECTION_CELLS = 2.5e6  # of all samples and layers together
 QUALITY = 60
-
-Box = tuple[int, int, int, int]
 
 
 class Unavailable(ConceptLensError):
@@ -61,20 +61,10 @@ def fitted_image(path: Path, sample: Any, scale: float) -> Image.Image:
     raise Unavailable(path, "changed since the fit")
 
 
-def window(sample: Any) -> Box:
-    """The sample's box with some context, square as far as the image allows."""
-    x0, y0, x1, y1 = map(int, sample.box)
-    side = max(round(1.25 * max(x1 - x0, y1 - y0)), 40)
-    width, height = min(side, int(sample.width)), min(side, int(sample.height))
-    left = min(max((x0 + x1 - width) // 2, 0), int(sample.width) - width)
-    top = min(max((y0 + y1 - height) // 2, 0), int(sample.height) - height)
-    return left, top, left + width, top + height
-
-
-def make_pictures(folder: StudyFolder, rows: list[int], budget: int) -> Pictures:
+def make_pictures(folder: StudyFolder, results: Results, rows: list[int], budget: int) -> Pictures:
     """Pictures of `rows`, from the first on, until they fill `budget` bytes."""
     images: dict[tuple[str, bool], list[Any]] = {}
-    for sample in folder.samples.iloc[rows[:MAX_SAMPLES]].itertuples():
+    for sample in framed(folder, results, rows[:MAX_SAMPLES]).itertuples():
         images.setdefault((sample.path, sample.upright), []).append(sample)
     side = int(np.clip((SCENE_PIXELS / max(len(images), 1)) ** 0.5, *SCENE_SIDES))
     pictures = Pictures()
@@ -110,9 +100,9 @@ def projections(folder: StudyFolder, layer: str, rows: list[int]) -> dict[str, A
 
 def _one_image(root: Path, side: int, samples: list[Any]) -> Pictures:
     first = samples[0]
-    windows = {sample.Index: window(sample) for sample in samples}
+    windows = {sample.Index: sample.window for sample in samples}
     scene_scale = min(1, side / max(first.height, first.width))
-    scales = {row: min(1, CLOSE_UP_SIDE / max(x1 - x0, y1 - y0)) for row, (x0, y0, x1, y1) in windows.items()}
+    scales = {row: min(1, CLOSE_UP_SIDE / (right - left)) for row, (left, _, right, _) in windows.items()}
     close = {row: scale for row, scale in scales.items() if scale > 1.25 * scene_scale}
     records = {
         sample.Index: {

@@ -17,16 +17,13 @@ from conceptlens.report.privacy import file_name
 from conceptlens.report.prose import Prose
 from conceptlens.store.folder import StudyFolder
 
-# These keep a report under 25 MB for a small study, and under 50 MB for a large one.
-SMALL_STUDY = 2000
-PICTURE_BYTES = {"small": 14_000_000, "large": 24_000_000}
+SMALL_STUDY = 2000  # samples
 
 
 def write_report(folder: StudyFolder, results: Results, path: Path | str) -> Path:
     """Writes one HTML file that works offline, and returns its path."""
     evidence = Evidence(folder.samples, results)
-    budget = PICTURE_BYTES["small" if len(folder.samples) <= SMALL_STUDY else "large"]
-    pictures = make_pictures(folder, evidence.by_need(), budget)
+    pictures = make_pictures(folder, results, evidence.by_need(), picture_budget(folder))
     known = [folder.path, folder.root.resolve(), Path(folder.data.source or ""), Path.home()]
     return write_page(
         "study.html",
@@ -47,6 +44,13 @@ def write_report(folder: StudyFolder, results: Results, path: Path | str) -> Pat
         modules=_modules(),
         plotly=Markup((files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8")),
     )
+
+
+def picture_budget(folder: StudyFolder) -> int:
+    """The bytes that keep a small study's report under 25 MB, and a large one's under 50 MB."""
+    limit, per_layer = (25, 0.8) if len(folder.samples) <= SMALL_STUDY else (50, 3)
+    left = limit - 9 - per_layer * len(folder.layers)  # Plotly and the projections take 9 MB
+    return round(1e6 * min(max(left, 6), 24))
 
 
 def _warnings(pictures: Pictures) -> list[str]:

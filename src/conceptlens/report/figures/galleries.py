@@ -11,8 +11,9 @@ from conceptlens.data import masks
 from conceptlens.errors import ConceptLensError
 from conceptlens.pipeline.results import LayerResults, Results
 from conceptlens.report.figures.common import Concepts, concepts_of, layer_of, plain, sheet
+from conceptlens.report.framing import framed
 from conceptlens.report.palette import colour
-from conceptlens.report.pictures import fitted_image, window
+from conceptlens.report.pictures import fitted_image
 from conceptlens.store.folder import StudyFolder
 
 LINES = 5
@@ -25,7 +26,7 @@ def projections(folder: StudyFolder, results: Results, *, rows: Sequence[int] | 
     rows = _rows(folder, results.best, rows)
     figure, grid = _grid(len(rows), 1 + len(folder.layers), 2.2, 1.9)
     for line, row in zip(grid, rows, strict=True):
-        _show(line[0], folder, row, whole=True)
+        _show(line[0], folder, results, row, whole=True)
         line[0].set_ylabel(plain(folder.samples["concept"].iat[row]))
         photograph = line[0].images[0]
         for axes, layer in zip(line[1:], folder.layers, strict=True):
@@ -52,7 +53,7 @@ def retrieval(
     figure, grid = _grid(len(rows), 1 + neighbours.shape[1], 1.3, 1.5)
     for line, query, found in zip(grid, rows, neighbours, strict=True):
         for axes, row in zip(line, [query, *found[found >= 0]], strict=False):
-            _show(axes, folder, row)
+            _show(axes, folder, results, row)
             same = labels.iat[row] == labels.iat[query]
             ink = "black" if row == query else SAME if same else OTHER
             axes.spines[:].set(
@@ -81,7 +82,7 @@ def outliers(
         if found.empty:
             line[0].text(0.5, 0.5, "too few\nsamples", ha="center", va="center", color="grey")
         for axes, row, score in zip(line, found["row"], found["score"], strict=False):
-            _show(axes, folder, row)
+            _show(axes, folder, results, row)
             axes.set_xlabel(f"{score:+.1f}", fontsize=8)
     return figure
 
@@ -115,10 +116,10 @@ def _frame(axes: Axes) -> Axes:
     return axes
 
 
-def _show(axes: Axes, folder: StudyFolder, row: int, whole: bool = False) -> None:
+def _show(axes: Axes, folder: StudyFolder, results: Results, row: int, whole: bool = False) -> None:
     """The sample's close-up or its whole image, with the mask's outline."""
-    sample = folder.samples.iloc[row]
-    box = np.array((0, 0, sample.width, sample.height) if whole else window(sample))
+    sample = framed(folder, results, [row]).iloc[0]
+    box = np.array((0, 0, sample.width, sample.height) if whole else sample.window)
     sides = box[2:] - box[:2]
     size = tuple(np.maximum(sides * SIDE // sides.max(), 2).tolist())
     image = fitted_image(folder.image_path(row), sample, min(1, SIDE / sides.max()))

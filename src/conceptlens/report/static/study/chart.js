@@ -41,7 +41,7 @@ export function draw(node, traces, layout, { events = {}, tools = null } = {}) {
     hovermode: "closest",
     dragmode: false,
   };
-  const config = { responsive: true, displaylogo: false, showTips: false, typesetMath: false, displayModeBar: Boolean(tools), modeBarButtons: tools ? [tools] : false };
+  const config = { responsive: true, displaylogo: false, showTips: false, scrollZoom: Boolean(tools), typesetMath: false, displayModeBar: Boolean(tools), modeBarButtons: tools ? [tools] : false };
   if (layout.height) node.style.height = `${layout.height}px`;
   plotly().newPlot(node, traces, { ...common, ...layout }, config);
   for (const [name, handler] of Object.entries(events)) node.on(name, handler);

@@ -13,7 +13,7 @@ function cell(value) {
 
 export function download(rows, layer) {
   const lines = rows.map(row => sample(row, layer)).map(each => [
-    each.image, each.concept, each.ids.join(" "), each.area, layer.name, each.iou, each.status, each.group, each.suggested, each.score,
+    each.image, each.concept, each.ids, each.area, layer.name, each.iou, each.status, each.group, each.suggested, each.score,
   ].map(cell));
   // The byte-order mark tells Excel that this is UTF-8.
   const text = "\ufeff" + [COLUMNS, ...lines].map(line => line.join(",") + "\r\n").join("");

@@ -19,7 +19,7 @@ export function sample(row, layer) {
   return {
     image: data.samples.image[place],
     concept: data.concepts[data.samples.concept[place]],
-    ids: data.samples.ids[place],
+    ids: data.samples.ids[place], // a JSON list, left as text because an id may exceed a JavaScript number
     area: data.samples.area[place],
     iou: layer.iou[place],
     context: layer.context?.[place],

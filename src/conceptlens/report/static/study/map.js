@@ -3,7 +3,7 @@ import { INK, draw, explain, label, look } from "chart.js";
 import { bySize, conceptOf, data, pictureOf, sample } from "data.js";
 import { counted, element, one, percent, whole } from "dom.js";
 import { showGallery, showSample } from "drawer.js";
-import { names, ellipses } from "overlays.js";
+import { ellipses, names } from "overlays.js";
 import { paintScene } from "paint.js";
 import { currentLayer, passes, state, toggleConcept } from "state.js";
 
@@ -13,6 +13,11 @@ const SCALES = {
   iou: { title: "Fit IoU", of: each => each.iou },
   context: { title: "Context<br>score", of: each => each.context },
 };
+
+function axis(values) {
+  const low = Math.min(...values), high = Math.max(...values), margin = 0.06 * (high - low) || 1;
+  return { visible: false, range: [low - margin, high + margin] };
+}
 
 function scatter(points, marker) {
   return {
@@ -93,8 +98,8 @@ export function drawMap() {
   const looks = new Map(coloured.map(set => [set.key, set.colour]));
   const layout = {
     margin: { l: 0, r: 0, t: 0, b: 0 },
-    xaxis: { visible: false },
-    yaxis: { visible: false },
+    xaxis: axis(map.x),
+    yaxis: axis(map.y),
     dragmode: "lasso",
     shapes: ellipses(map.ellipses, one("#map-ellipses").value, concept => (by === "concept" ? looks.get(concept) : INK)),
     annotations: names(coloured, points, node).map(({ name, x, y }) => ({

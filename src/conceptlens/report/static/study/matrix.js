@@ -47,7 +47,7 @@ export function drawMatrix() {
   const places = shownPlaces(matrix), count = places.length;
   one("#matrix-all-label").hidden = matrix.order.length <= FEW || state.concepts.size > 0;
   one("#matrix-all-label span").textContent =
-    `${matrix.order.length < data.concepts.length ? "The most confused" : "All"} ${matrix.order.length} concepts, not only the first ${FEW}`;
+    `${matrix.order.length < data.concepts.length ? "" : "All "}${matrix.order.length} concepts, not only the ${FEW} most confused`;
   one("#matrix-caption").textContent = CAPTIONS[measure];
   if (count < 2) return explain(node, `The matrix needs two of its ${counted(matrix.order.length, "concept")}.`);
 
@@ -63,23 +63,22 @@ export function drawMatrix() {
     reversescale: !overlap,
     xgap: 1,
     ygap: 1,
-    colorbar: { thickness: 10, outlinewidth: 0, lenmode: "pixels", len: 180, tickformat: overlap ? ".0%" : ".2f" },
+    colorbar: { thickness: 10, outlinewidth: 0, lenmode: "pixels", len: 160, y: 1, yanchor: "top", tickformat: overlap ? ".0%" : ".2f" },
     ...(overlap && { zmin: 0, zmax: 1 }),
     ...(count <= 12 && { texttemplate: overlap ? "%{z:.0%}" : "%{z:.2f}" }),
   };
-  const cell = Math.max(11, Math.min(52, (node.clientWidth - 170) / count, 440 / Math.min(count, FEW)));
+  const cell = Math.max(12, Math.min(52, 420 / count));
   const axis = {
     tickvals: places.map((_, place) => place),
     ticktext: places.map(place => label(data.concepts[matrix.order[place]], 18)),
     tickfont: { size: count > 40 ? 10 : 12 },
-    ticks: "", showgrid: false, zeroline: false, automargin: true, fixedrange: true,
+    ticks: "", ticklabelstandoff: 4, showgrid: false, zeroline: false, automargin: true, fixedrange: true,
   };
   // With many concepts, the chart keeps its cells legible and scrolls sideways.
   node.style.width = count * cell + 170 > node.parentNode.clientWidth ? `${count * cell + 170}px` : "";
   const layout = {
-    height: count * cell + 110,
+    height: count * cell + 100,
     margin: { l: 60, r: 0, t: 60, b: 4 },
-    plot_bgcolor: "#fff",
     xaxis: { ...axis, side: "top", tickangle: count > 40 ? -90 : -45 },
     yaxis: { ...axis, autorange: "reversed" },
   };

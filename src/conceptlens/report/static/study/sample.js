@@ -12,16 +12,15 @@ function figure(id, caption, paint) {
 }
 
 function pictures(row, layer, { iou }) {
-  if (!pictureOf(row)) return element("p.notice", {}, "This file has no picture of this sample.");
+  if (!pictureOf(row)) return null;
   return element("div.views", {},
-    figure("close-up", "Close-up", canvas => paintCloseUp(canvas, row, 400)),
     figure("mask", "Mask", canvas => paintScene(canvas, row, 420)),
     figure("projection", `Projection, IoU ${fixed(iou)}`, canvas => paintScene(canvas, row, 420, layer)));
 }
 
 function facts(layer, { ids, area, group, context, status, suggested, score, likely }) {
   const lines = [
-    [ids.length === 1 ? "Annotation" : "Annotations", ids.join(", ")],
+    ["Annotation ids", ids.length > 90 ? `${ids.slice(1, 80)}…` : ids.slice(1, -1)],
     ["Size", `${percent(area)} of the image`],
     ["Layer", layer.name],
     status !== "ok" && ["Fit failed", status],
@@ -29,12 +28,12 @@ function facts(layer, { ids, area, group, context, status, suggested, score, lik
     context != null && ["Context score", fixed(context)],
     suggested && ["Looks like", `${suggested} (score ${fixed(score)}${likely ? ", the label is probably wrong" : ""})`],
   ].filter(Boolean);
-  return element("dl.terms", {}, lines.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]));
+  return element("div.small", {}, lines.map(([name, value]) => element("p", {}, element("span.muted", {}, `${name}: `), value)));
 }
 
 function nearest(row, layer) {
   const found = neighbours(row, layer);
-  if (!found) return element("p.muted", {}, "They are not in this file. `conceptlens similar` finds them.");
+  if (!found) return element("p.muted", {}, "They are not in this file. The command “conceptlens similar” finds them.");
   if (!found.length) return element("p.muted", {}, "This sample has no neighbours in this layer.");
   const tiles = found.map(([other, distance]) => tile(other, `${fixed(distance)} ${sample(other, layer).concept}`));
   return element("div.gallery", { id: "neighbours" }, tiles);
@@ -42,13 +41,15 @@ function nearest(row, layer) {
 
 export function samplePage(row, layer) {
   const known = sample(row, layer);
+  const closeUp = element("canvas", { role: "img", ariaLabel: "Close-up" });
+  paintCloseUp(closeUp, row, 300);
   return [
     element("div.spread", {},
       element("div", {}, element("h2", {}, known.concept), element("p.small.muted", {}, known.image)),
       element("button.link", { onclick: () => download([row], layer) }, "Download CSV")),
+    element("div.portrait", {}, closeUp, facts(layer, known)),
     pictures(row, layer, known),
     element("h3", {}, `Nearest neighbours, by ${data.distance} distance`),
     nearest(row, layer),
-    facts(layer, known),
   ];
 }

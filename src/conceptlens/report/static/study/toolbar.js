@@ -18,9 +18,9 @@ function update() {
   const names = [...state.concepts].map(concept => data.concepts[concept]);
   one("#controls").hidden = WHOLE_STUDY.includes(state.view);
   one("#layer").value = state.layer;
-  one("summary", filter).textContent = names.length ? counted(names.length, "concept") : "All concepts";
-  one("#filtered").hidden = !names.length || one("#controls").hidden;
-  one("#filtered span").textContent = `Showing only ${names.join(", ")}.`;
+  one("summary", filter).textContent = names.length > 2 ? counted(names.length, "concept") : names.join(", ") || "All concepts";
+  filter.classList.toggle("active", names.length > 0);
+  one("#unfilter").disabled = names.length === 0;
   for (const { concept, box } of options) box.checked = state.concepts.has(concept);
   for (const node of all("[data-layer]")) node.hidden = Number(node.dataset.layer) !== state.layer;
   for (const node of all("[data-concepts]")) node.hidden = names.length > 0 && !conceptsOf(node).some(passes);
@@ -28,7 +28,7 @@ function update() {
 
 one(".options", filter).append(...options.map(option => option.line));
 one("#layer").onchange = event => change({ layer: Number(event.target.value) });
-one("#filtered button").onclick = () => change({ concepts: new Set() });
+one("#unfilter").onclick = () => change({ concepts: new Set() });
 search.oninput = () => {
   for (const { name, line } of options) line.hidden = !name.toLowerCase().includes(search.value.trim().toLowerCase());
 };

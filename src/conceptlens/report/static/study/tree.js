@@ -16,11 +16,14 @@ function describe(branch) {
 
 /** Each node with its members and place. The clusters come first, one to a line. */
 function place({ rows, nodes }) {
+  // The empty stretch below the lowest branch is cut off.
+  const heights = nodes.filter(each => each.children.length).map(each => each.height);
+  const floor = Math.max(0, Math.min(...heights) - 0.06 * Math.max(...heights));
   const branches = [];
   for (const { start, size, height, children } of nodes) {
     const members = rows.slice(start, start + size), below = children.map(child => branches[child]);
     const y = below.length ? (below[0].y + below[1].y) / 2 : branches.length;
-    branches.push({ number: branches.length, members, size, below, y, x: below.length ? height : 0, parts: composition(members) });
+    branches.push({ number: branches.length, members, size, below, y, x: below.length ? height - floor : 0, parts: composition(members) });
   }
   return branches;
 }
@@ -58,7 +61,8 @@ function bars(clusters) {
     let base = 0;
     return [...named, [null, rest]].filter(([, count]) => count).map(([concept, count]) => {
       const share = count / cluster.size, letters = Math.floor(share * room) - 1;
-      const text = letters < 3 ? "" : label(concept === null ? "others" : data.concepts[concept], letters);
+      const name = concept === null ? "others" : data.concepts[concept];
+      const text = letters < Math.min(name.length, 6) ? "" : label(name, letters);
       base += share;
       return { cluster, share, base: base - share, text, colour: concept === null ? "#eef1f5" : `${colours.get(concept)}66` };
     });
@@ -96,7 +100,7 @@ export function drawTree() {
     xaxis2: { ...BARE_AXIS, domain: [0.305, 1], range: [0, 1] },
     yaxis: {
       anchor: "x2", side: "right", range: [clusters.length - 0.5, -0.5], fixedrange: true, showgrid: false, zeroline: false,
-      tickvals: clusters.map(cluster => cluster.y), ticktext: clusters.map(cluster => whole(cluster.size)), tickfont: { color: MUTED },
+      tickvals: clusters.map(cluster => cluster.y), ticktext: clusters.map(cluster => whole(cluster.size)), tickfont: { color: MUTED }, ticklabelstandoff: 8,
     },
     annotations: [{ text: "Samples", xref: "paper", yref: "paper", x: 1, y: 1, xanchor: "left", yanchor: "bottom", showarrow: false, font: { color: MUTED, size: 11 } }],
   };
