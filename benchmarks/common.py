@@ -1,6 +1,8 @@
 """What the benchmarks share: where the data is, fitted studies, and timing."""
 
+import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,6 +15,7 @@ sys.path.append(str(ROOT / "tests"))  # for the generators and the literal formu
 
 DATA = Path(os.environ.get("CONCEPTLENS_TEST_DATA", "CONCEPTLENS_TEST_DATA-is-not-set"))
 COCO = DATA / "coco" / "instances.json"
+COCO_IMAGES = DATA / "coco" / "images"
 WORK = Path(os.environ.get("CONCEPTLENS_BENCHMARK_DIR", Path(tempfile.gettempdir()) / "work"))
 WORK.mkdir(parents=True, exist_ok=True)
 
@@ -72,3 +75,26 @@ def table(rows: list[dict]) -> None:
     for line in [names, ["---"] * len(names), *cells]:
         print("|", " | ".join(f"{each:.3f}" if isinstance(each, float) else str(each) for each in line), "|")
     print(flush=True)
+
+
+def coco_part(name: str, keep) -> Path:
+    """Writes the COCO labels that `keep(content)` returns. Their images stay in `COCO_IMAGES`."""
+    path = WORK / f"{name}.json"
+    path.write_text(json.dumps(keep(json.loads(COCO.read_text()))))
+    return path
+
+
+def first_images(count: int) -> Path:
+    def keep(content):
+        images = sorted(content["images"], key=lambda image: image["id"])[:count]
+        ids = {image["id"] for image in images}
+        annotations = [each for each in content["annotations"] if each["image_id"] in ids]
+        return content | {"images": images, "annotations": annotations}
+
+    return coco_part(f"first-{count}", keep)
+
+
+def fresh(name: str) -> Path:
+    """A path in `WORK` with nothing at it."""
+    shutil.rmtree(WORK / name, ignore_errors=True)
+    return WORK / name

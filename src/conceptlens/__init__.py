@@ -16,14 +16,17 @@ if TYPE_CHECKING:
     from conceptlens.api.check import check
     from conceptlens.api.compare import compare
     from conceptlens.api.describe import describe
-    from conceptlens.api.discover import discover
+    from conceptlens.api.discover import cavs, discover
+    from conceptlens.api.discovered import Discovery, open_discovery
     from conceptlens.api.fit import demo, fit, run
     from conceptlens.api.layers import layers
     from conceptlens.api.study import Study, open_study
 
 # Each name is imported on first use, because most of them need torch, and that takes seconds.
 _MODULES = {
+    "Discovery": "discovered",
     "Study": "study",
+    "cavs": "discover",
     "check": "check",
     "compare": "compare",
     "demo": "fit",
@@ -31,12 +34,15 @@ _MODULES = {
     "discover": "discover",
     "fit": "fit",
     "layers": "layers",
+    "open_discovery": "discovered",
     "open_study": "study",
     "run": "fit",
 }
 __all__ = [
     "ConceptLensError",
+    "Discovery",
     "Study",
+    "cavs",
     "check",
     "compare",
     "demo",
@@ -44,6 +50,7 @@ __all__ = [
     "discover",
     "fit",
     "layers",
+    "open_discovery",
     "open_study",
     "run",
 ]

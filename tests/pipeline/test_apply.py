@@ -1,5 +1,6 @@
 """The methods that run the model again, and the trial before a run."""
 
+import literal
 import numpy as np
 import pytest
 import tiny
@@ -7,7 +8,6 @@ from PIL import Image
 from scipy.stats import pearsonr
 
 import conceptlens as cl
-from conceptlens.data import masks
 from conceptlens.pipeline.query import embed
 from conceptlens.pipeline.robustness import pearson
 
@@ -62,6 +62,5 @@ def test_check_counts_what_fit_will_and_draws_a_sheet(labels, tmp_path, cli):
 
 def test_the_sheets_cells_lie_on_the_mask(labels):
     for trial in cl.check(tiny.MODEL, labels, **tiny.OPTIONS).trials:
-        row, column = np.unravel_index(trial.projection.argmax(), trial.projection.shape)
-        x0, y0, x1, y1 = masks.box(masks.encode(trial.mask))
-        assert x0 <= (column + 0.5) * 288 / 26 <= x1 and y0 <= (row + 0.5) * 256 / 24 <= y1
+        cover = literal.area_average(trial.mask, trial.projection.shape).numpy()
+        assert cover[trial.projection > 0].mean() > 3 * cover.mean()

@@ -16,7 +16,7 @@ Batch = tuple[list[Job], Tensor]
 
 
 def input_pixels(network: Network, path: Path | str, upright: bool = True) -> Tensor:
-    """A large JPEG is decoded at a smaller scale, but at least twice the input's: below that, LoCEs change."""
+    """A large JPEG is decoded smaller, but at twice the input's size or more: below that, LoCEs change."""
     return network.resize(read_image(path, upright, (2 * network.size[0], 2 * network.size[1])))
 
 

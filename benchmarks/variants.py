@@ -1,0 +1,40 @@
+"""Precision@5 and time of the variants, with EfficientNet-B0 on COCO. No neighbour is from the query's image.
+
+An argument limits the number of images.
+"""
+
+import sys
+
+from common import COCO_IMAGES, EFFICIENTNET, first_images, fresh, table, timed
+
+import conceptlens as cl
+
+VARIANTS = {
+    "default": {},
+    "`--per-instance`": {"per_instance": True},
+    "`--combine concat`": {"combine": "concat"},
+    "`--combine joint`": {"combine": "joint"},
+    "`--context-free`": {"backgrounds": 3},
+}
+
+
+def measure(labels, options):
+    out = fresh("variant")
+    seconds = timed(lambda: cl.fit(EFFICIENTNET, labels, out, images=COCO_IMAGES, **options))
+    study = cl.open_study(out, exclude_same_image=True)
+    last = study.metrics(layer=study.layers[-1]).iloc[0]
+    if "backgrounds" in options:
+        print(study.context(study.layers[-1]).query("samples >= 20").round(2).to_string())
+    return {
+        "Layer": f"`{last['layer']}`",
+        "Samples": len(study.samples),
+        "Precision@5": f"{last['precision']:.3f} ({last['precision_low']:.3f} to {last['precision_high']:.3f})",
+        "Chance": float(last["precision_control"]),
+        "Seconds": round(seconds),
+    }
+
+
+if __name__ == "__main__":
+    labels = first_images(int(sys.argv[1]) if sys.argv[1:] else 10**9)
+    measure(first_images(4), {})  # imports
+    table([{"Variant": name, **measure(labels, options)} for name, options in VARIANTS.items()])
