@@ -9,6 +9,7 @@ import numpy as np
 from conceptlens.naming.crops import Crop
 from conceptlens.naming.encoder import Encoder
 from conceptlens.naming.softwpmi import (
+    SIGNIFICANCE,
     RandomSets,
     best_words,
     common_word,
@@ -19,7 +20,6 @@ from conceptlens.naming.softwpmi import (
 from conceptlens.naming.vocabulary import Words
 
 PRIORS = ("random", "published")
-SIGNIFICANCE = 0.05
 NO_NAME = "no reliable name"
 
 

@@ -42,6 +42,7 @@ class Name:
     words: list[tuple[str, float]] = field(default_factory=list)  # with their scores, best first
     crops: list[int] = field(default_factory=list)  # the rows whose mask boxes are the evidence, best first
     traits: list[str] = field(default_factory=list)  # measured, as "small: 0.4% of the image against 6%"
+    reliable: bool = False  # whether `words` set the samples apart better than chance
 
 
 @dataclass

@@ -9,15 +9,23 @@ from conceptlens.naming.crops import LEGIBLE, Crop, span
 from conceptlens.naming.encoder import Encoder
 from conceptlens.store.folder import StudyFolder
 
-MARGIN = 1.3  # a crop's sides against its mask box's
+MARGIN = 1.3  # a crop's sides against its object's
 LONGEST = 1.5  # a crop's longer side against its shorter, where the image allows
 
 
 def sample_crops(folder: StudyFolder, rows: Sequence[int] | np.ndarray) -> list[Crop]:
-    """Each mask's box with a margin, widened where it is too thin or too small to be recognised."""
+    """The box of each sample's largest object, with a margin, and widened where it is thin or tiny.
+
+    The box around all of a sample's objects would often be the whole scene.
+    """
+    samples, regions = folder.samples.iloc[rows], folder.regions
+    regions = regions[regions["key"].isin(samples["key"]) & ~regions["crowd"]].sort_values(
+        "area", kind="stable"
+    )
+    largest = dict(zip(regions["key"], regions["box"], strict=True))
     crops = []
-    for sample in folder.samples.iloc[rows].itertuples():
-        x0, y0, x1, y1 = sample.box.tolist()
+    for sample in samples.itertuples():
+        x0, y0, x1, y1 = largest.get(sample.key, sample.box).tolist()
         width, height = MARGIN * (x1 - x0), MARGIN * (y1 - y0)
         least = max(max(width, height) / LONGEST, LEGIBLE)
         left, right = span((x0 + x1) / 2, max(width, least), sample.width)
