@@ -1,8 +1,8 @@
 """The six models of the LoCE paper, with the layers of its Table 2 (`ablation`) and Table 3 (`application`).
 
-Layers map the paper's name, which is torchvision's for the classifiers, to the name in `model`. YOLOv5 needs the
-ultralytics library and the checkpoint in the current folder. The paper gave DETR its processor's size, 800 pixels
-on the shorter side.
+Layers map the paper's name, which is torchvision's for the classifiers, to the name in `model`. YOLOv5 needs
+the ultralytics library and the checkpoint in the current folder. The paper gave DETR its processor's size,
+800 pixels on the shorter side.
 """
 
 

@@ -62,7 +62,7 @@ def lit_cells(network, layer, cells):
 
 
 def assert_aligned(network, layer, slack=0):
-    """A strided convolution is centred on the corner of its cell, so networks of those get a `slack` of one cell."""
+    """A strided convolution is centred on its cell's corner, so such networks get a `slack` of one cell."""
     shape = network.layer(layer)
     cells = [(shape.height // 4, shape.width - 1), (shape.height - 1, shape.width // 3)]
     for wanted, lit in zip(cells, lit_cells(network, layer, cells), strict=True):

@@ -15,7 +15,8 @@ def probed(front, size, row, column):
     pixels = torch.rand(1, 3, *size, requires_grad=True)
     front(pixels)[0, :, row, column].sum().backward()
     ys, xs = pixels.grad[0].abs().sum(0).nonzero().T
-    return [xs.min() / size[1], ys.min() / size[0], (xs.max() + 1) / size[1], (ys.max() + 1) / size[0]]
+    box = torch.stack([xs.min(), ys.min(), xs.max() + 1, ys.max() + 1])
+    return (box / torch.tensor(size[::-1] * 2)).tolist()
 
 
 @pytest.mark.parametrize("size", [(224, 224), (160, 290)])
@@ -39,7 +40,11 @@ PAIRS = st.tuples(st.integers(1, 2), st.integers(1, 2))
 
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(
-    st.lists(st.tuples(st.tuples(st.integers(2, 4), st.integers(2, 4)), PAIRS, PAIRS), min_size=1, max_size=3)
+    st.lists(
+        st.tuples(st.tuples(st.sampled_from([1, 3, 5]), st.sampled_from([1, 3, 5])), PAIRS, PAIRS),
+        min_size=1,
+        max_size=3,
+    )
 )
 def test_fields_match_a_gradient_probe(windows):
     layers = [
@@ -51,10 +56,8 @@ def test_fields_match_a_gradient_probe(windows):
     model, size = nn.Sequential(*layers), (150, 211)
     with opened(model, size) as network:
         field, shape = receptive_field(network, "output"), network.layer("output")
-        height = len(network.catalogue.tap("output").layout.cells.unique(dim=0))
-    if height == shape.height:
-        cell = shape.height // 2, shape.width // 3
-        assert field.box(*cell) == pytest.approx(probed(model, size, *cell), abs=1e-4)
+    cell = shape.height // 2, shape.width // 3
+    assert field.box(*cell) == pytest.approx(probed(model, size, *cell), abs=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -87,7 +87,7 @@ def test_patches_cut_without_a_convolution(cut):
 def test_queries_are_refused_even_if_there_are_as_many_as_cells():
     def forward(m, x):
         memory = tokens(m.embed(x))
-        return m.decoder(m.queries.expand(len(x), -1, -1), memory, memory)[0]
+        return m.decoder(m.queries.expand(len(x), -1, -1), memory, memory, need_weights=False)[0]
 
     model = Forward(
         forward,

@@ -169,7 +169,7 @@ def test_a_fine_tuned_transformers_model(tmp_path):
     [
         ("resnet18", "timm:NAME"),
         ("timm:resnet1", "nearest.*resnet18"),
-        ("timm:resnet18.a9_in1k", "nearest.*resnet18.a"),
+        ("timm:resnet18.a9_in1k", "Choose from: resnet18.a1"),
         ("timm:resnet50_mlp", "no pretrained weights.*--weights"),
         ("torchvision:resnet1", "nearest.*resnet18"),
         ("torchvision:resnet18.V9", "IMAGENET1K_V1"),

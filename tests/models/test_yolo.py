@@ -74,7 +74,7 @@ def test_a_file_of_the_original_yolov5_has_the_papers_layers(yolo, tmp_path, mon
 def test_a_file_with_other_objects_is_not_unpickled(yolo, tmp_path):
     torch.save({"model": Forward(print)}, tmp_path / "other.pt")
     with (
-        pytest.raises(ConceptLensError, match="Cannot load"),
+        pytest.raises(ConceptLensError, match="Forward where a part of a YOLO"),
         open_network(f"ultralytics:{tmp_path}/other.pt"),
     ):
         pass

@@ -47,12 +47,12 @@ def _by_call(outputs: Sequence[Output]) -> dict[str, list[Output]]:
     return groups
 
 
-def _named(name: str, taps: list[Tap]) -> dict[str, Tap]:
-    """A call's only map has the call's name. So has the first in transformers, the hidden state."""
-    plain = len(taps) == 1 or (
-        taps and taps[0].output.path == ("0",) and comes_from(taps[0].output.module, "transformers")
-    )
-    return {name if plain and tap is taps[0] else ":".join([name, *tap.output.path]): tap for tap in taps}
+def _named(name: str, first: Output, taps: list[Tap]) -> dict[str, Tap]:
+    """A call's first output has the call's name if no other is a map. In transformers it always has."""
+    plain = len(taps) == 1 or (first.path == ("0",) and comes_from(first.module, "transformers"))
+    return {
+        name if plain and tap.output is first else ":".join([name, *tap.output.path]): tap for tap in taps
+    }
 
 
 class Catalogue:
@@ -76,9 +76,8 @@ class Catalogue:
         self.taps: dict[str, Tap] = {}
         for name, group in groups.items():
             found = {each: given.get(each) or layouts.traced(each.shape, each.origin, size) for each in group}
-            self.taps |= _named(
-                name, [Tap(each, layout) for each, layout in found.items() if layout and not each.random]
-            )
+            usable = [Tap(each, layout) for each, layout in found.items() if layout and not each.random]
+            self.taps |= _named(name, group[0], usable)
 
     def _stated(
         self, pattern: str, text: str, groups: Mapping[str, list[Output]], size: tuple[int, int]
@@ -120,7 +119,7 @@ class Catalogue:
         module = self.modules.get(name)
         if choices := [each for each, tap in self.taps.items() if tap.output.module is module]:
             shown = choices if len(choices) <= 8 else [*choices[:3], "…", choices[-1]]
-            cause = "is called more than once or returns several maps"
+            cause = "is called more than once or returns several tensors"
             return f"The layer {name!r} {cause}. Choose from: {', '.join(shown)}."
         if own := [output for output in self.outputs if output.module is module]:
             cause = _why_not(name, own)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from torch import nn
 
 from conceptlens.errors import ConceptLensError
+from conceptlens.models.adapters.base import Adapter
 from conceptlens.models.catalogue import Catalogue
 
 #: How far along the blocks each default lies.
@@ -31,19 +32,21 @@ def _blocks(module: nn.Module, channels: dict[nn.Module, int], largest: float) -
             yield from _blocks(child, channels, largest)
 
 
-def default_layers(model: nn.Module, catalogue: Catalogue, heads: tuple[str, ...]) -> list[str]:
-    """Block outputs, outside the modules named in `heads`."""
+def default_layers(model: nn.Module, catalogue: Catalogue, adapter: Adapter) -> list[str]:
+    """The outputs of blocks, outside the model's heads."""
     taps = catalogue.taps
     if not taps:
         raise ConceptLensError(
             "No layer of this model could be established as a map of the image. Name the layers and their "
             "layouts, as in --layers features --layout features=BCHW."
         )
-    trunk = [name for name in taps if not f"{taps[name].output.module_name}.".startswith(heads)] or list(taps)
+    trunk = [
+        name for name in taps if not f"{taps[name].output.module_name}.".startswith(adapter.heads)
+    ] or list(taps)
     single = {
         tap.output.module: tap.layout.channels for name, tap in taps.items() if name == tap.output.module_name
     }
-    blocks = set(_blocks(model, single, max(2, _weighted(model) / 3)))
+    blocks = set(adapter.blocks or _blocks(model, single, max(2, _weighted(model) / 3)))
     names = [name for name in trunk if taps[name].output.module in blocks] or trunk
     for preferred in (
         lambda tap: tap.layout.channels >= FEW_CHANNELS,

@@ -88,7 +88,7 @@ class Network:
 
     def default_layers(self) -> list[str]:
         """A middle, a deep and a last layer."""
-        return default_layers(self.module, self.catalogue, self._adapter.heads)
+        return default_layers(self.module, self.catalogue, self._adapter)
 
     def resize(self, image: Image.Image) -> Tensor:
         """The whole image, stretched to `size`."""

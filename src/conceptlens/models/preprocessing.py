@@ -57,7 +57,8 @@ def normalising(
 
 
 def _pixels(result: Any) -> Tensor:
-    pixels = torch.as_tensor(result["pixel_values"] if isinstance(result, Mapping) else result)
+    result = result["pixel_values"] if isinstance(result, Mapping) else result
+    pixels = torch.as_tensor(result[0] if isinstance(result, list) else result)
     pixels = pixels[None] if pixels.ndim == 3 else pixels
     if pixels.ndim != 4 or pixels.shape[1] > min(pixels.shape[2:]):
         raise TypeError(f"it returned the shape {tuple(pixels.shape)}, not channels × height × width")

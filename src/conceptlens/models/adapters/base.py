@@ -39,6 +39,8 @@ class Adapter:
     prefix: str = ""
     #: Modules, each with a final dot, that are not chosen by default.
     heads: tuple[str, ...] = ()
+    #: The modules to choose the defaults from, where the model's structure would mislead.
+    blocks: Sequence[nn.Module] = ()
     #: From the model's output and the size of its input.
     detections: Callable[[Any, Size], list[Detections]] | None = None
 

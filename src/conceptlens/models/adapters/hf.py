@@ -54,6 +54,7 @@ def load(name: str, state: checkpoints.State | None, untrained: bool) -> nn.Modu
             model, report = _cached_first(kind.from_pretrained, name, config=config, output_loading_info=True)
         else:
             model, report = _fine_tuned(kind, config, state)
+            model.name_or_path = name  # where its processor is
     if missing := sorted(key for key in report["missing_keys"] if "pooler." not in key):
         raise ConceptLensError(
             f"The checkpoint lacks {len(missing)} weights of hf:{name} ({', '.join(missing[:3])}), which "
@@ -80,7 +81,6 @@ def _fine_tuned(kind: Any, config: Any, state: checkpoints.State) -> tuple[nn.Mo
             f"The checkpoint has {len(extra)} weights that the model has not ({', '.join(extra[:3])}). "
             "Name the architecture that it was trained with."
         )
-    model.config.name_or_path = config.name_or_path or empty.name_or_path
     return model, report
 
 

@@ -1,6 +1,7 @@
 """`ultralytics:FILE`: YOLOv5 and its successors. The library is AGPL, and is used only if the user has it."""
 
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -34,27 +35,46 @@ def library() -> Any:
     return ultralytics
 
 
-def _original_classes(tasks: Any, path: Path) -> list[tuple[Any, str]]:
-    """Files of the original YOLOv5 name its repository's classes. The library still has the same blocks."""
-    renamed = {"Model": tasks.DetectionModel, "Detect": _AnchorScores, "Segment": _AnchorScores}
-    classes = []
-    for name in torch.serialization.get_unsafe_globals_in_checkpoint(path):
-        module, _, short = name.rpartition(".")
-        kind = renamed.get(short) or getattr(tasks, short, None)
-        if (
-            module in ("models.common", "models.yolo")
-            and isinstance(kind, type)
-            and issubclass(kind, nn.Module)
-        ):
-            classes.append((kind, name))
-    return classes
+class _Inert:
+    """In place of what a file holds beside the network, such as training settings and the loss."""
+
+    def __init__(self, *_: Any) -> None:
+        pass
+
+    def __setstate__(self, _: Any) -> None:
+        pass
 
 
-def _saved(tasks: Any, path: Path) -> nn.Module:
-    with torch.serialization.safe_globals([*checkpoints.HARMLESS, *_original_classes(tasks, path)]):
-        content, _ = tasks.torch_safe_load(str(path), safe_only=True)
-    model = content.get("ema") or content["model"]
-    for module in model.modules():
+def _stand_in(name: str) -> type:
+    """For a class that a file names. No constructor runs, so neither does code from the file."""
+    from ultralytics.nn import modules, tasks
+
+    home, _, short = name.rpartition(".")
+    kind = None
+    if home.startswith("torch.nn.modules."):
+        kind = getattr(nn, short, None)
+    elif home.startswith("ultralytics.nn."):
+        homes = (sys.modules.get(home), modules, tasks)
+        kind = next((getattr(each, short) for each in homes if hasattr(each, short)), None)
+    elif home in ("models.common", "models.yolo"):  # the original YOLOv5, whose blocks the library still has
+        kind = _AnchorScores if short in ("Detect", "Segment") else getattr(modules, short, None)
+    if short in ("Model", "DetectionModel", "YOLOv10DetectionModel"):
+        kind = tasks.DetectionModel
+    if isinstance(kind, type) and issubclass(kind, nn.Module):
+        return type(short, (kind,), {"__init__": _Inert.__init__})
+    return type(name, (_Inert,), {})
+
+
+def _saved(path: Path) -> nn.Module:
+    """Not with the library's loader, which unpickles anything, and swaps yolov5s.pt for a download."""
+    names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
+    with torch.serialization.safe_globals([(_stand_in(name), name) for name in names]):
+        content = torch.load(path, map_location="cpu", weights_only=True)
+    pending = [model := content.get("ema") or content.get("model")]
+    for module in pending:
+        if not isinstance(module, nn.Module):
+            raise TypeError(f"it holds {type(module).__name__} where a part of a YOLO model belongs")
+        pending += [child for child in module._modules.values() if child is not None]
         if isinstance(module, nn.Upsample):  # the original files are older than this attribute
             vars(module).setdefault("recompute_scale_factor", None)
     return model
@@ -69,7 +89,7 @@ def load(name: str, state: checkpoints.State | None, untrained: bool) -> nn.Modu
         raise ConceptLensError(f"{name} holds no weights. Give a .pt file, or a checkpoint with --weights.")
     ultralytics = library()
     with explained(f"Cannot load {name}", "Check the file, update ultralytics, or use a file.py:factory."):
-        model = ultralytics.YOLO(name).model if described else _saved(ultralytics.nn.tasks, path)
+        model = ultralytics.YOLO(name).model if described else _saved(path)
     if state is not None:
         checkpoints.load(state, model)
     return model
@@ -105,5 +125,5 @@ def adapt(model: Any, size: Size | None) -> Adapter:
         normalisation=UNCHANGED,
         class_names=list(names.values() if isinstance(names, dict) else names),
         prefix="model.",
-        heads=(f"model.{len(model.model) - 1}.",),
+        blocks=list(model.model)[:-1],
     )
