@@ -36,10 +36,10 @@ class Description:
     """What one CAV responds to: the crops, and the words that came from them unless none were asked for."""
 
     crops: list[Crop] = field(repr=False)  # strongest first
-    common: str | None = None  # None where random crops get as high a score
+    common: str | None = None  # None where random crops are described as well
     top: list[str] = field(default_factory=list)  # best first
     scores: list[float] = field(default_factory=list)  # the SoftWPMI of `top`
-    p_value: float | None = None  # of the top score among those of random sets; at least 1/65
+    p_value: float | None = None  # of the top word against random sets' top words; at least 1/65
 
     @property
     def title(self) -> str:
@@ -67,17 +67,21 @@ def describe_evidence(
         return word_probabilities(np.array([embeddings[crop] for crop in each]), words.embeddings)
 
     chance = RandomSets(probabilities(evidence.pool), len(evidence.sets[0]), evidence.seed)
-    likelihoods = np.array([log_likelihood(probabilities(each)) for each in evidence.sets])
-    baseline = chance.prior if prior == "random" else log_prior(likelihoods)
+    likelihoods, p_values = [], []
+    for each, silent in zip(map(probabilities, evidence.sets), evidence.silent, strict=True):
+        likelihoods.append(log_likelihood(each))
+        p_values.append(1.0 if silent else chance.p_value(each, likelihoods[-1]))
+    baseline = chance.prior if prior == "random" else log_prior(np.array(likelihoods))
+    return [
+        _description(each, likelihood - baseline, p_value, words, top)
+        for each, likelihood, p_value in zip(evidence.sets, likelihoods, p_values, strict=True)
+    ]
 
-    descriptions = []
-    for each, likelihood, silent in zip(evidence.sets, likelihoods, evidence.silent, strict=True):
-        scores = likelihood - baseline
-        p_value = 1.0 if silent else chance.p_value(likelihood)
-        common = common_word(scores, words.embeddings) if p_value <= SIGNIFICANCE else None
-        best = best_words(scores, top)
-        name = None if common is None else words.texts[common]
-        descriptions.append(
-            Description(each, name, [words.texts[t] for t in best], scores[best].tolist(), p_value)
-        )
-    return descriptions
+
+def _description(
+    crops: list[Crop], scores: np.ndarray, p_value: float, words: Words, top: int
+) -> Description:
+    common = common_word(scores, words.embeddings) if p_value <= SIGNIFICANCE else None
+    best = best_words(scores, top)
+    name = None if common is None else words.texts[common]
+    return Description(crops, name, [words.texts[word] for word in best], scores[best].tolist(), p_value)

@@ -34,21 +34,31 @@ def log_prior(likelihoods: np.ndarray) -> np.ndarray:
 
 
 class RandomSets:
-    """Seeded random sets of `size` crops: the default prior, and the top scores that chance gives."""
+    """Seeded random sets of `size` crops, drawn from `pool`, which is p(t|x) of random crops.
+
+    They give the default prior, and show how well a set's top word fits it by chance. That is measured by the
+    word's lift: its mean log p(t|x) over the set, less that over the pool. The top score itself would be a
+    weak test, because one striking crop at the head of a random set earns a high one.
+    """
 
     def __init__(self, pool: np.ndarray, size: int, seed: int = 0) -> None:
-        """`pool` is p(t|x) of random crops."""
         sets = np.random.default_rng(seed).integers(len(pool), size=(RANDOM_SETS, size))
         likelihoods = np.array([log_likelihood(pool[each]) for each in sets])
         self.prior = log_prior(likelihoods)
-        tops = [(own - log_prior(np.delete(likelihoods, k, 0))).max() for k, own in enumerate(likelihoods)]
+        self._usual = np.log(pool).mean(0)
+        lifts = [self._lift(pool[each], own) for each, own in zip(sets, likelihoods, strict=True)]
         # A set from outside the pool also differs from it by the pool's own sampling error.
-        self.top_scores = np.array(tops) * np.sqrt(1 + size / len(pool))
+        self._lifts = np.array(lifts) * np.sqrt(1 + size / len(pool))
 
-    def p_value(self, likelihood: np.ndarray) -> float:
-        """How often a random set's best word scores as high as this set's."""
-        top = (likelihood - self.prior).max()
-        return float(1 + (self.top_scores >= top - 1e-9).sum()) / (1 + RANDOM_SETS)
+    def p_value(self, probabilities: np.ndarray, likelihood: np.ndarray) -> float:
+        """How often a random set's top word has as much lift as this set's."""
+        return float(1 + (self._lifts >= self._lift(probabilities, likelihood) - 1e-9).sum()) / (
+            1 + RANDOM_SETS
+        )
+
+    def _lift(self, probabilities: np.ndarray, likelihood: np.ndarray) -> float:
+        top = (likelihood - self.prior).argmax()
+        return np.log(probabilities[:, top]).mean() - self._usual[top]
 
 
 def best_words(scores: np.ndarray, count: int) -> np.ndarray:
