@@ -2,6 +2,7 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,9 @@ import pandas as pd
 from PIL import ImageDraw
 
 from conceptlens.pipeline.compare import Changes
+from conceptlens.report.framing import window
 from conceptlens.report.page import thumbnail, write_page
-from conceptlens.report.pictures import QUALITY, Unavailable, fitted_image, window
+from conceptlens.report.pictures import QUALITY, Unavailable, fitted_image
 from conceptlens.report.privacy import file_name
 from conceptlens.report.prose import Prose
 from conceptlens.store.folder import StudyFolder
@@ -35,11 +37,15 @@ def write_comparison(a: StudyFolder, b: StudyFolder, changes: Changes, path: Pat
         for each in layer["moved"][:PICTURED]
         for row in (each.row, *each.neighbours_a[:NEIGHBOURS], *each.neighbours_b[:NEIGHBOURS])
     }
-    samples = {sample.Index: sample for sample in b.samples.iloc[sorted(rows)].itertuples()}
+    shown = b.samples.iloc[sorted(rows)]
+    samples = {sample.Index: sample for sample in shown.itertuples()}
+    regions = b.regions[b.regions["key"].isin(shown["key"])].sort_values(
+        ["crowd", "area"], ascending=[True, False]
+    )
+    boxes = regions.groupby("key")["box"].agg(list)[shown["key"]]
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        pictures = dict(
-            zip(samples, pool.map(partial(_picture, [b.root, a.root]), samples.values()), strict=True)
-        )
+        drawn = pool.map(partial(_picture, [b.root, a.root]), samples.values(), boxes)
+        pictures = dict(zip(samples, drawn, strict=True))
     ends = changes.layers[["low", "high"]].abs().to_numpy()
     return write_page(
         "comparison.html",
@@ -82,22 +88,18 @@ def _urgency(lines: list[Any]) -> tuple[bool, bool, bool, float]:
     return "worse" not in verdicts, "better" not in verdicts, untested, np.nan_to_num(lines[0].change)
 
 
-def _picture(roots: list[Path], sample: Any) -> str | None:
-    """A close-up with the sample's box, from the first study whose image is still in place."""
-    left, top, right, bottom = window(sample)
+def _picture(roots: list[Path], sample: Any, boxes: list[Any]) -> str | None:
+    """A close-up of the first box with all boxes drawn, from whichever study's image is still in place."""
+    square = np.array(window(sample.box, boxes[0], (sample.width, sample.height)))
+    scale = SIDE / (square[2] - square[0])
     for root in roots:
-        try:
-            image = fitted_image(root / sample.path, sample, min(1, SIDE / max(right - left, bottom - top)))
-        except Unavailable:
-            continue
-        scale = SIDE / max(right - left, bottom - top)
-        size = max(1, round((right - left) * scale)), max(1, round((bottom - top) * scale))
-        x, y = image.width / sample.width, image.height / sample.height
-        crop = image.resize(
-            size, box=(left * x, top * y, min(right * x, image.width), min(bottom * y, image.height))
-        )
-        ImageDraw.Draw(crop).rectangle(
-            ((sample.box - [left, top] * 2) * scale).tolist(), outline=OUTLINE, width=2
-        )
-        return thumbnail(crop, SIDE, QUALITY)
+        with suppress(Unavailable):
+            image = fitted_image(root / sample.path, sample, min(1, scale))
+            cut = square * np.tile(image.size, 2) / np.tile([sample.width, sample.height], 2)
+            crop = image.resize((SIDE, SIDE), box=tuple(cut))
+            for box in boxes:
+                ImageDraw.Draw(crop).rectangle(
+                    ((box - np.tile(square[:2], 2)) * scale).tolist(), None, OUTLINE, 2
+                )
+            return thumbnail(crop, SIDE, QUALITY)
     return None
