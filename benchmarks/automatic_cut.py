@@ -1,25 +1,27 @@
 """How often the automatic cut finds one sub-concept in one Gaussian, and three in three planted groups."""
 
-import time
-
 import numpy as np
 from common import table
 
+from conceptlens.analysis.distances import unit
 from conceptlens.analysis.subconcepts import sub_concepts
 
-SEEDS = 200
+SEEDS = 100
 
 
 def line(name: str, expected: int, draw) -> dict:
-    start = time.process_time()
-    counts = [
-        sub_concepts(draw(np.random.default_rng([expected, seed])), seed).count for seed in range(SEEDS)
-    ]
+    """A study clusters the vectors as they are under the Euclidean distance, and of unit length under cosine."""
+    clouds = [draw(np.random.default_rng([expected, seed])) for seed in range(SEEDS)]
+    shares = {
+        title: np.mean(
+            [sub_concepts(prepare(cloud), seed).count == expected for seed, cloud in enumerate(clouds)]
+        )
+        for title, prepare in {"found as they are": np.asarray, "found at unit length": unit}.items()
+    }
     return {
         "vectors": name,
         "expected": expected,
-        "found in": f"{np.mean(np.equal(counts, expected)):.1%}",
-        "CPU ms each": round(1000 * (time.process_time() - start) / SEEDS),
+        **{title: f"{share:.0%}" for title, share in shares.items()},
     }
 
 
@@ -31,7 +33,8 @@ def gaussian(n: int, channels: int, decay: float) -> dict:
 
 
 def planted(sizes: list[int], channels: int, apart: float, in_line: bool = False) -> dict:
-    centres = apart * (np.outer(range(3), np.eye(channels)[0]) if in_line else np.eye(channels)[:3] / 2**0.5)
+    axes = np.eye(channels)
+    centres = apart * (np.outer([-1, 0, 1], axes[0]) + axes[1] if in_line else axes[:3] / 2**0.5)
     means = np.repeat(centres, sizes, axis=0)
     name = f"groups of {sizes} × {channels}, {apart}σ apart{', in a line' if in_line else ''}"
     return line(name, 3, lambda rng: means + rng.standard_normal(means.shape))
@@ -44,7 +47,8 @@ table(
         gaussian(30, 256, 1),
         gaussian(100, 256, 0),
         gaussian(100, 256, 0.5),
-        gaussian(300, 16, 2),
+        gaussian(100, 32, 0.3),
+        gaussian(300, 16, 1),
         planted([10, 10, 10], 256, 12),
         planted([30, 30, 30], 256, 8),
         planted([60, 20, 8], 64, 10),

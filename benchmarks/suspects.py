@@ -7,6 +7,7 @@ from sklearn.metrics import roc_auc_score
 from conceptlens.analysis.distances import neighbours
 from conceptlens.analysis.suspects import suspects
 from conceptlens.api.study import Study
+from conceptlens.pipeline.space import Space
 
 SEEDS, SWAPPED, LEAST = 20, 0.05, 10
 
@@ -14,14 +15,15 @@ SEEDS, SWAPPED, LEAST = 20, 0.05, 10
 def measure(name: str, layer: str | None, most: int | None) -> dict:
     """Over the concepts with at least `LEAST` samples, and the first `most` of each."""
     space = Study(study(name)).spaces[layer]
-    rows = np.concatenate([rows[:most] for rows in space.members if len(rows) >= LEAST])
-    vectors, (concepts, truth) = space.vectors[rows], np.unique(space.labels[rows], return_inverse=True)
+    rows = np.sort(np.concatenate([rows[:most] for rows in space.members if len(rows) >= LEAST]))
+    space = Space(space.spaces, space.layer, space.rows[rows])
+    vectors, (concepts, truth) = space.vectors, np.unique(space.labels, return_inverse=True)
     nearest, runs = neighbours(vectors, 5)[0], []
     for seed in range(SEEDS):
         rng, labels = np.random.default_rng(seed), truth.copy()
         swapped = rng.permutation(len(rows)) < SWAPPED * len(rows)
         labels[swapped] = (truth[swapped] + rng.integers(1, len(concepts), swapped.sum())) % len(concepts)
-        found = suspects(vectors, labels, nearest)
+        found = suspects(vectors, labels, nearest, space.touching, space.iou)
         right = np.mean(found.suggested[swapped] == truth[swapped])
         runs.append(
             (roc_auc_score(swapped, found.scores), right, found.likely.sum(), found.likely[swapped].sum())

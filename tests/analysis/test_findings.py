@@ -52,6 +52,16 @@ def test_too_few_samples_give_no_finding(make):
     assert kinds(make(vectors, list("ababaccca"))) == []
 
 
+@pytest.mark.parametrize(("box", "likely"), [((20, 20, 30, 30), []), ((70, 20, 80, 30), [1])])
+def test_a_passenger_who_looks_like_the_bus_is_no_wrong_label(make, box, likely):
+    vectors = np.random.default_rng(0).standard_normal((60, 16)) + 9 * np.eye(16)[np.repeat([0, 1], 30)]
+    concepts, boxes = ["bus"] * 30 + ["person"] * 30, [(0, 0, 60, 60)] * 60
+    concepts[1], boxes[1] = "person", box
+    table = make(vectors, concepts, images=[0, *range(59)], boxes=boxes).suspects()
+    assert table["row"][0] == 1
+    assert table["row"][table["likely"]].tolist() == likely
+
+
 def test_a_concept_that_was_not_learned(make):
     labels = np.repeat(range(6), 30)
     vectors = np.random.default_rng(0).standard_normal((180, 16)) + 8 * np.eye(16)[labels]

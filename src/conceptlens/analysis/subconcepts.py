@@ -4,7 +4,8 @@ Ward's tree splits anything, and a long Gaussian cloud splits the same way in ev
 pass two tests:
 
 1. It explains more variance than it would in one Gaussian of the same covariance. With X = U·S·Vᵀ centred,
-   U is uniformly distributed for every Gaussian, so redrawing U gives the exact null distribution.
+   U is uniformly distributed for every Gaussian, so redrawing U gives the null distribution. Unit vectors
+   have lighter tails than a Gaussian, which would pass for a split, so their null is put on the sphere too.
 2. Its clusters come back when the tree is grown again on resampled vectors.
 """
 
@@ -15,6 +16,7 @@ from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import pdist
 from scipy.special import stdtr
 
+from conceptlens.analysis.distances import unit
 from conceptlens.analysis.grouping import by_size
 from conceptlens.analysis.hierarchy import Tree
 
@@ -91,11 +93,24 @@ def _explained(merges: np.ndarray, smallest: int) -> np.ndarray:
     return -np.log(np.maximum(1 - np.cumsum(gains) / np.sum(merges[:, 2] ** 2), 1e-9))
 
 
-def _p_value(scores: np.ndarray, merges: np.ndarray, smallest: int, rng: np.random.Generator) -> float:
+def _null_draws(points: np.ndarray, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Gaussians in the scores' shape. For points of one length, scaled as putting them on that sphere would."""
+    draws, lengths = rng.standard_normal((DRAWS, *scores.shape)), np.linalg.norm(points, axis=1)
+    if np.ptp(lengths) > 1e-3 * lengths.mean():
+        return draws
+    shares = np.sum((points.T @ unit(scores.T).T) ** 2, axis=0) / np.sum(lengths**2)
+    sigmas = np.sqrt(shares)
+    for _ in range(4):  # widen the Gaussian until it has the points' variances once it is on the sphere
+        scaled = draws * sigmas
+        scaled /= np.sqrt(max(1 - shares.sum(), 0) + np.sum(scaled**2, axis=2, keepdims=True))
+        sigmas = sigmas * np.sqrt(shares / np.mean(scaled**2, axis=(0, 1)))
+    return scaled
+
+
+def _p_value(scores: np.ndarray, merges: np.ndarray, smallest: int, draws: np.ndarray) -> float:
     observed, scales = _explained(merges, smallest), np.linalg.norm(scores, axis=0)
     null = []
-    for _ in range(DRAWS):
-        draw = rng.standard_normal(scores.shape)
+    for draw in draws:
         # A small draw often has no large split at all. Allowing it one leaf less keeps the null unimodal.
         null.append(_explained(_ward(np.linalg.qr(draw - draw.mean(0))[0] * scales), smallest - 1))
         if len(null) == DRAWS // 4 and np.all(np.sum(np.array(null) >= observed, axis=0) >= 2):
@@ -112,7 +127,9 @@ def _divide(
         return [rows], 1.0
     merges = _ward(scores)
     splits = _large_splits(merges, smallest)
-    p_value = _p_value(scores, merges, smallest, rng) if len(splits) else 1.0
+    if not len(splits):
+        return [rows], 1.0
+    p_value = _p_value(scores, merges, smallest, _null_draws(points[rows], scores, rng))
     if p_value > ALPHA:
         return [rows], p_value
     tree = Tree(merges)

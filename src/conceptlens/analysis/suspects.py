@@ -7,6 +7,7 @@ from scipy.special import stdtrit
 
 from conceptlens.analysis.distances import unit
 from conceptlens.analysis.grouping import centroids, members
+from conceptlens.analysis.metrics import precision
 from conceptlens.analysis.outliers import spread
 
 ENOUGH = 8  # samples of both concepts, before a label is called wrong
@@ -16,35 +17,48 @@ FALSE_ALARMS = 0.05  # expected in a study whose labels are all right
 
 @dataclass(frozen=True)
 class Suspects:
-    scores: np.ndarray  # n: mean cosine to the suggested concept less that to its own; NaN if undefined
+    scores: np.ndarray  # n: cosine to the suggested concept's centroid less that to its own; NaN if undefined
     suggested: np.ndarray  # n: the other concept that fits best
     likely: np.ndarray  # n, bool: wrong beyond doubt
 
 
-def suspects(vectors: np.ndarray, labels: np.ndarray, neighbours: np.ndarray | None = None) -> Suspects:
-    """With `neighbours`, a label that its nearest neighbours share is never called `likely` wrong."""
+def suspects(
+    vectors: np.ndarray, labels: np.ndarray, neighbours: np.ndarray, touching: np.ndarray, iou: np.ndarray
+) -> Suspects:
+    """`touching` holds pairs of samples whose objects lie on each other, as a passenger does on a bus.
+
+    Such a sample looks like the other's concept even if its label is right. That concept's lead counts half,
+    and never makes the label `likely` wrong. Nor is a label that most of the `neighbours` share.
+    A LoCE that misses its mask, as with a tiny object, says little about the label: below half the median
+    `iou`, a positive score shrinks in proportion.
+    """
     if len(np.unique(labels)) < 2:
         return Suspects(np.full(len(labels), np.nan), labels, np.zeros(len(labels), bool))
-    fit = _mean_cosines(unit(vectors), labels)
-    lines = np.arange(len(labels))
-    own = fit[lines, labels]
-    fit[lines, labels] = -np.inf
-    suggested = fit.argmax(1)
-    fit[lines, labels] = own
-    scores = fit[lines, suggested] - own
-    doubted = scores > 0
-    if neighbours is not None:
-        doubted &= np.sum((labels[neighbours[:, :5]] == labels[:, None]) & (neighbours[:, :5] >= 0), 1) <= 2
+    fit, lines = _centroid_cosines(unit(vectors), labels), np.arange(len(labels))
+    beside = np.zeros(fit.shape, bool)
+    beside[touching, labels[touching[:, ::-1]]] = True
+    leads = fit - fit[lines, labels][:, None]
+    leads[lines, labels] = -np.inf
+    leads[beside & (leads > 0)] /= 2
+    suggested = leads.argmax(1)
+    scores = np.where(np.isnan(fit[lines, labels]), np.nan, leads[lines, suggested])
+    trust = np.minimum(1, (iou + 1e-9) / (np.median(iou) / 2 + 1e-9))
+    scores = np.where(scores > 0, scores * trust, scores)
+    doubted = (
+        (scores > 0) & (trust == 1) & ~beside[lines, suggested] & ~(precision(neighbours, labels, 5) > 0.5)
+    )
     return Suspects(scores, suggested, _beyond_doubt(fit, labels, suggested, doubted))
 
 
-def _mean_cosines(units: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """n × K: each vector's mean cosine to each concept's other vectors."""
-    sizes, lines = np.bincount(labels), np.arange(len(labels))
-    fit = units @ centroids(units, labels).T.astype(units.dtype)
+def _centroid_cosines(units: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """n × K. A vector is left out of its own concept's centroid."""
+    sizes = np.bincount(labels)
+    means = centroids(units, labels)
+    fit = units @ unit(means).T.astype(units.dtype)
     fit[:, sizes == 0] = -np.inf
-    others = np.where(sizes > 1, sizes - 1, np.nan)[labels]
-    fit[lines, labels] = (fit[lines, labels] * sizes[labels] - np.einsum("nc,nc->n", units, units)) / others
+    for label, rows in enumerate(members(labels)):
+        others = unit(len(rows) * means[label] - units[rows])
+        fit[rows, label] = np.einsum("nc,nc->n", units[rows], others) if len(rows) > 1 else np.nan
     return fit
 
 

@@ -99,7 +99,7 @@ class Study(Inspection):
     def weak_spots(
         self, predictions: Path | str, *, min_score: float | None = None, device: str | None = None
     ) -> pd.DataFrame:
-        """Miss and confusion rates of each sub-concept and of outliers, worst first. Arguments as in `report`."""
+        """Miss and confusion rates of each sub-concept and of outliers, worst first. See `report`."""
         add_weak_spots(self.results, self._outcomes(predictions, min_score, device))
         self.results.findings = findings(self.results)
         return weak_spot_table(self.results.weak_spots or [])

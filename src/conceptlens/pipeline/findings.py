@@ -10,10 +10,11 @@ from itertools import groupby, islice
 import numpy as np
 
 from conceptlens.pipeline.results import Finding, Results, SubConcept
-from conceptlens.pipeline.scores import ALPHA, ENOUGH
+from conceptlens.pipeline.scores import ENOUGH
 from conceptlens.pipeline.wording import counted, interval, joined, listing
 
 MANY_FAILURES = 0.1
+FALSE_SPLITS = 0.05  # the chance of any, where every concept is one Gaussian
 
 
 def findings(results: Results) -> list[Finding]:
@@ -55,16 +56,15 @@ def _confusions(results: Results) -> Iterator[Finding]:
     for each in results.best.confusions:
         first, second = each.concepts
         detail = (
-            f"{each.overlap.value:.0%} of the `{first}` samples are nearer to a sample of `{second}` than to "
-            f"any other `{first}` ({interval(each.overlap)}), and {each.reverse.value:.0%} the other way "
-            "round. Concepts that are apart give 0%, and shuffled labels give "
-            f"{each.overlap.control:.0%} and {each.reverse.control:.0%}. "
+            f"{each.overlap.value:.0%} of `{first}` samples are nearer to `{second}` than to their own concept "
+            f"({interval(each.overlap)}), and {each.reverse.value:.0%} the other way round. Shuffled labels "
+            f"give {each.overlap.control:.0%} and {each.reverse.control:.0%}; concepts that are apart give 0%. "
         )
         if each.name and each.name.text:
             detail += f"What the confused samples have in common: {each.name.text}. "
         if both := int((twice["concept"].isin(each.concepts) & twice["other"].isin(each.concepts)).sum()):
             detail += f"Both labels are on {counted(both, 'region')} at once. "
-        detail += "Check that the two are labelled consistently, and add examples that tell them apart."
+        detail += "Check their labels, and add examples that tell them apart."
         text = f"The model confuses `{first}` with `{second}`."
         yield Finding("confusion", text, detail, results.best_layer, [first, second], each.rows)
 
@@ -79,9 +79,8 @@ def _suspects(results: Results) -> Iterator[Finding]:
     detail = (
         joined([f"{count} × `{own}` looks like `{other}`" for (own, other), count in common])
         + (", among others. " if sum(count for _, count in common) < len(likely) else ". ")
-        + f"Their cosine to the suggested concept is {likely['score'].median():.2f} higher than to their "
-        f"own; for a typical sample the difference is {table['score'].median():+.2f}. "
-        "Look at each before you change it."
+        + f"The suggested concept fits them better by a cosine of {likely['score'].median():.2f}, against "
+        f"{table['score'].median():+.2f} for a typical sample. Look at each before you change it."
     )
     concepts = likely["concept"].unique().tolist()
     yield Finding("suspect labels", text, detail, results.best_layer, concepts, likely["row"].tolist())
@@ -106,7 +105,7 @@ def _labelled_twice(results: Results) -> Iterator[Finding]:
 def _sub_concepts(results: Results) -> Iterator[Finding]:
     tested = int((results.best.concepts["images"] >= ENOUGH).sum())
     splits = [list(parts) for _, parts in groupby(results.best.sub_concepts, lambda part: part.concept)]
-    sure = [parts for parts in splits if parts[0].p_value * tested < ALPHA]
+    sure = [parts for parts in splits if parts[0].p_value * tested < FALSE_SPLITS]
     for parts in sorted(sure, key=lambda parts: (not any(map(_name, parts)), parts[0].p_value)):
         concept, names = parts[0].concept, [name for part in parts if (name := _name(part))]
         text = f"The model splits `{concept}` into {len(parts)} sub-concepts"

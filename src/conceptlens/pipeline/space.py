@@ -17,6 +17,7 @@ from conceptlens.analysis.umap import place, umap
 from conceptlens.data.text import clean_name
 from conceptlens.errors import ConceptLensError, unknown
 from conceptlens.files import digest
+from conceptlens.pipeline.doubles import touching
 from conceptlens.progress import bar
 from conceptlens.store.folder import StudyFolder
 
@@ -90,6 +91,10 @@ class Spaces:
         return pd.Series(pd.array(self.concepts, dtype="string").take(labels, allow_fill=True), dtype="str")
 
     @cached_property
+    def touching(self) -> np.ndarray:
+        return touching(self.folder)
+
+    @cached_property
     def ranked(self) -> list[str]:
         """By precision@k, where a failed fit retrieves nothing; then by fit IoU."""
 
@@ -132,6 +137,10 @@ class Space:
         vectors = self.folder.fits(self.layer).vectors
         return vectors if len(vectors) == len(self) else vectors[self.rows]
 
+    @property
+    def iou(self) -> np.ndarray:
+        return self.folder.fits(self.layer).iou[self.rows]
+
     @cached_property
     def points(self) -> np.ndarray:
         """The vectors as Euclidean methods take them: of unit length under the cosine distance."""
@@ -168,8 +177,13 @@ class Space:
         return np.array([len(np.unique(self.images[rows])) for rows in self.members])
 
     @cached_property
+    def touching(self) -> np.ndarray:
+        pairs = self.spread(np.arange(len(self)), -1)[self.spaces.touching]
+        return pairs[(pairs >= 0).all(1)]
+
+    @cached_property
     def suspects(self) -> Suspects:
-        return suspects(self.vectors, self.labels, self.pairs.neighbours)
+        return suspects(self.vectors, self.labels, self.pairs.neighbours, self.touching, self.iou)
 
     def split(self, label: int) -> Split:
         """The automatic cut of one concept, aligned with `members[label]`."""

@@ -103,7 +103,9 @@ def confusions(space: Space) -> list[Confusion]:
         ways = [(first, second), (second, first)]
         there, back = (Estimate(*wilson(overlap[way], sizes[way[0]] / MUTUAL), control[way]) for way in ways)
         both = pd.concat([confused_pairs(space, *way).head(EVIDENCE) for way in ways])
-        pairs = both[["row", "other_row"]].to_numpy()[np.argsort(both["distance"] - both["own_distance"])]
+        pairs = both[["row", "other_row"]].to_numpy()
+        one_image = np.equal(*space.spaces.images[pairs.T])  # these show one picture twice, so they go last
+        pairs = pairs[np.lexsort((both["distance"] - both["own_distance"], one_image))]
         once = np.sort(np.unique(np.sort(pairs), axis=0, return_index=True)[1])
         names = space.spaces.concepts[first], space.spaces.concepts[second]
         found.append(Confusion(names, there, back, pairs[once]))
