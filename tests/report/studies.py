@@ -36,9 +36,12 @@ def planted(path):
     folder = synthetic_study(
         path, layers, concepts, images=images, boxes=boxes, status=status, context=context, pictures=200
     )
+    folder.manifest.settings["backgrounds"] = 4
     results = analyse(folder)
     first, second = results.best.sub_concepts
-    first.name = Name("parked", [("parked", 3.0), (LINK, 2.0)], first.members[:-5:-1].tolist(), ["small: 1%"])
+    first.name = Name(
+        "parked", [("parked", 3.0), (LINK, 2.0)], first.members[:-5:-1].tolist(), ["small: 1%"], True
+    )
     second.name = Name(None)
     rates = Estimate(0.61, 0.4, 0.8, 0.12), Estimate(0.0, 0.0, 0.1, 0.0)
     results.weak_spots = [

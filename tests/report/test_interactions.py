@@ -182,7 +182,7 @@ def test_the_filter_the_layer_switch_and_sorting(page, planted_study):
 
     page.get_by_label("Show all concepts").click()
     visit(page, "Concepts")
-    page.locator(".sort:visible", has_text="Overlap").click()
+    page.get_by_role("button", name="Overlap", exact=True).click()
     worst = results.best.concepts.sort_values("overlap")["concept"].iloc[-1]
     expect(page.locator("tbody th:visible").first).to_have_text(worst)
     expect(page.locator(".sort:visible", has_text="Context score")).to_be_visible()

@@ -34,6 +34,7 @@ def test_names_stand_beside_their_crops_or_the_report_says_why_not(planted_study
     assert list(map(int, re.findall(r'data-row="(\d+)"', group))) == results.best.sub_concepts[0].name.crops
     assert "small: 1%" in group
     assert "no reliable name" in text
+    assert "car: 2 kinds" in text
     assert "The encoder could not be loaded." in text
 
 

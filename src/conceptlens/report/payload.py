@@ -38,6 +38,7 @@ def payload(folder: StudyFolder, evidence: Evidence, pictures: Pictures) -> Json
         "colours": COLOURS,
         "grey": GREY,
         "distance": results.distance,
+        "whole": evidence.whole,
         "best": list(results.layers).index(results.best_layer),
         "layers": layers,
         "samples": {

@@ -30,6 +30,7 @@ SCENE_SIDES = (192, 448)
 CLOSE_UP_SIDE = 160
 PROJECTION_CELLS = 2.5e6  # of all samples and layers together
 QUALITY = 60
+FULL = 50_000  # bytes left. With more, a picture that does not fit is an outsize one, and the next may.
 
 
 class Unavailable(ConceptLensError):
@@ -71,12 +72,13 @@ def make_pictures(folder: StudyFolder, results: Results, rows: list[int], budget
     pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
     try:
         with bar("Making pictures", len(images)) as advance:
-            for part in pool.map(partial(_one_image, folder.root, side), images.values()):
+            for done, part in enumerate(pool.map(partial(_one_image, folder.root, side), images.values())):
                 size = _bytes(part)
                 if size <= budget:
                     budget -= size
                     _add(pictures, part)
-                elif budget < 50_000:
+                elif budget < FULL:
+                    advance(len(images) - done)
                     break
                 advance(1)
     finally:

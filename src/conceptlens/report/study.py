@@ -24,7 +24,7 @@ def write_report(folder: StudyFolder, results: Results, path: Path | str) -> Pat
     """Writes one HTML file that works offline, and returns its path."""
     evidence = Evidence(folder.samples, results)
     pictures = make_pictures(folder, results, evidence.by_need(), picture_budget(folder))
-    known = [folder.path, folder.root.resolve(), Path(folder.data.source or ""), Path.home()]
+    known = [folder.path, folder.root.resolve(), Path(folder.data.source or "")]
     return write_page(
         "study.html",
         Path(path),
@@ -69,9 +69,8 @@ def _sampling(folder: StudyFolder, evidence: Evidence, pictures: Pictures) -> li
     total, notes = len(folder.samples), []
     if not evidence.whole:
         notes.append(
-            f"The map shows a seeded sample of {len(evidence.on_map):,} of the {total:,} samples, drawn from "
-            f"every concept, and a group's gallery lists its first {choice.LISTED}. Precision, overlap, "
-            "outliers and suspects come from all samples. `conceptlens export` lists them all."
+            f"The map shows a seeded sample of {len(evidence.on_map):,} of the {total:,} samples, and a "
+            f"group's gallery its first {choice.LISTED}. `conceptlens export` lists them all."
         )
     if len(pictures.samples) < total:
         notes.append(

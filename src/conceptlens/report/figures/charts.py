@@ -42,7 +42,7 @@ def heat_map(
     if len(names) <= 20:
         for row, column in np.argwhere(np.isfinite(values)):
             value = values[row, column]
-            ink = "white" if image.norm(value) > 0.6 else "black"
+            ink = "white" if value > 0.6 * image.get_clim()[1] else "black"
             axes.text(column, row, f"{value:.2f}", color=ink, fontsize=7, ha="center", va="center")
     return figure
 

@@ -10,7 +10,7 @@ const TAGS = 8;
 function tags(rows) {
   const counts = composition(rows);
   return element("p.words", {},
-    counts.slice(0, TAGS).map(([concept, count]) => element("span.tag", {}, `${data.concepts[concept]} ${whole(count)}`)),
+    counts.slice(0, TAGS).map(([concept, count]) => element("span.tag", {}, `${whole(count)} × ${data.concepts[concept]}`)),
     counts.length > TAGS && element("span.small.muted", {}, `and ${counted(counts.length - TAGS, "more concept")}`));
 }
 
@@ -30,7 +30,7 @@ export function galleryPage({ title, text, pairs, rows = [...new Set(pairs.flat(
   const pictured = rows.filter(pictureOf), bare = rows.filter(row => !pictureOf(row));
   const gaps = [
     total > rows.length && `This file lists ${whole(rows.length)} of these ${whole(total)} samples.`,
-    bare.length > 0 && `It has pictures of ${whole(pictured.length)}; the CSV holds all ${whole(rows.length)}.`,
+    bare.length > 0 && `Pictures are included for ${whole(pictured.length)}; the CSV holds all ${whole(rows.length)}.`,
   ].filter(Boolean);
   return [
     element("h2", {}, title),

@@ -77,7 +77,8 @@ function showPreview({ points: [{ customdata: row }], event }) {
 
 function showSelection(selection) {
   const rows = (selection?.points ?? []).map(point => point.customdata).filter(row => passes(conceptOf(row)));
-  if (rows.length) showGallery({ title: "Selected on the map", rows });
+  const text = !data.whole && "The map is a sample of the study, and so is this selection.";
+  if (rows.length) showGallery({ title: "Selected on the map", text, rows });
 }
 
 export function drawMap() {
