@@ -11,7 +11,7 @@ from typer import Argument, Option
 from conceptlens.cli.apply import with_model_again
 from conceptlens.cli.options import Json, Layer, StudyPath, names, numbers, option_group
 from conceptlens.cli.output import print_json, print_table, print_text, show
-from conceptlens.cli.readable import layer_lines, with_intervals
+from conceptlens.cli.readable import breakdown_lines, layer_lines
 from conceptlens.errors import ConceptLensError
 from conceptlens.progress import note
 
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from conceptlens.api.study import Study
 
 commands = typer.Typer()
+
+SHOWN_PAIRS = 30
 
 Top = Annotated[int, Option(min=1, help="How many samples to list.")]
 Concept = Annotated[str | None, Option(help="Only this concept.")]
@@ -101,7 +103,9 @@ def outliers(
     concept: Concept = None,
     layer: Layer = None,
     method: Annotated[str, Option(help="By cumulative distance, or by mixture likelihood.")] = "distance",
-    top: Top = 20,
+    top: SHOWN_PAIRS = 30
+
+Top = 20,
     as_json: Json = False,
 ) -> None:
     """The samples that are most unusual for their concept."""
@@ -117,7 +121,9 @@ def suspects(
     study: StudyPath,
     concept: Concept = None,
     layer: Layer = None,
-    top: Top = 20,
+    top: SHOWN_PAIRS = 30
+
+Top = 20,
     twice: Annotated[bool, Option("--twice", help="List the regions that have two labels instead.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -148,7 +154,9 @@ def similar(
     again: dict[str, Any],
     concept: Annotated[str | None, Argument(metavar="CONCEPT", help="The sample's concept.")] = None,
     layer: Layer = None,
-    top: Top = 10,
+    top: SHOWN_PAIRS = 30
+
+Top = 10,
     annotation: Annotated[
         str | None, Option(help="The object's annotation id. Default: the largest.")
     ] = None,

@@ -15,15 +15,16 @@ MEASURES = {
     "purity": ("purity of {clusters} clusters", "shuffled labels"),
     "overlap": ("overlap", "shuffled labels"),
 }
-ONLY_IN_JSON = [
-    "layer",
-    "distance",
-    "images",
-    "closest_row",
-    "closest_other_row",
-    "context_low",
-    "context_high",
-]
+SHOWN = {  # for each breakdown: the figure that gets its interval and control, and the other columns
+    "concept": (
+        "precision",
+        ["concept", "samples", "failed"],
+        ["iou", "overlap", "separation", "confused_with"],
+    ),
+    "supercategory": ("precision", ["supercategory", "samples", "failed"], ["iou", "overlap", "separation"]),
+    "pair": ("overlap", ["concept", "other"], ["separation"]),
+    "k": ("precision", ["k"], ["average_precision"]),
+}
 
 
 def _number(value: float) -> str:
@@ -55,13 +56,8 @@ def layer_lines(table: DataFrame) -> DataFrame:
     return DataFrame(lines, columns=["layer", "metric", "value", "95% interval", "control"])
 
 
-def with_intervals(table: DataFrame) -> DataFrame:
-    """Each figure, its interval and its control in one cell."""
-    lines, table = table.to_dict("records"), table.drop(columns=ONLY_IN_JSON, errors="ignore")
-    for name in MEASURES.keys() & set(table):
-        table[name] = [
-            f"{_number(line[name])} ({_interval(line, name)}) / {_number(line[f'{name}_control'])}"
-            for line in lines
-        ]
-        table = table.drop(columns=[f"{name}_{end}" for end in ("low", "high", "control")])
-    return table
+def breakdown_lines(table: DataFrame, by: str) -> DataFrame:
+    name, before, after = SHOWN[by]
+    lead = {"95% interval": [_interval(line, name) for line in table.to_dict("records")]}
+    lead["chance"] = table[f"{name}_control"]
+    return table.assign(**lead).filter([*before, name, *lead, *after, "context"])

@@ -14,7 +14,9 @@ BOXES_MEET = 0.5  # of the smaller box
 def labelled_twice(folder: StudyFolder) -> pd.DataFrame:
     """A line for each pair of annotations, most alike first."""
     regions = _regions(folder)
-    pairs = _meeting(regions, SAME_MASK)
+    pairs = _meeting(regions)
+    areas = regions["area"].to_numpy()[pairs]
+    pairs = pairs[areas.min(1) >= SAME_MASK * areas.max(1)]
     first, second = (regions.iloc[side].reset_index(drop=True) for side in pairs.T)
     masks = [
         [{"size": [each.height, each.width], "counts": each.mask} for each in side.itertuples()]
@@ -38,25 +40,25 @@ def labelled_twice(folder: StudyFolder) -> pd.DataFrame:
 def touching(folder: StudyFolder) -> np.ndarray:
     """m × 2 rows: samples of different concepts in one image, with two objects whose boxes largely meet."""
     regions = _regions(folder)
-    return np.unique(regions["row"].to_numpy()[_meeting(regions[~regions["crowd"]], 0)], axis=0)
+    regions = regions[~regions["crowd"]]
+    return np.unique(regions["row"].to_numpy()[_meeting(regions)], axis=0)
 
 
 def _regions(folder: StudyFolder) -> pd.DataFrame:
     rows = pd.Index(folder.samples["key"]).get_indexer(folder.regions["key"])
-    regions = folder.regions.assign(row=rows)[rows >= 0]
-    return regions.sort_values(["image", "area"], kind="stable", ignore_index=True)
+    return folder.regions.assign(row=rows)[rows >= 0]
 
 
-def _meeting(regions: pd.DataFrame, area_ratio: float) -> np.ndarray:
-    """Pairs of index labels. Regions are sorted by image and area, so each is compared with the next few."""
+def _meeting(regions: pd.DataFrame) -> np.ndarray:
+    """Pairs of positions. In a sweep from the left, each box meets only those that start before it ends."""
     images, concepts = (pd.factorize(regions[column])[0] for column in ("image", "concept"))
-    areas, boxes = regions["area"].to_numpy(), np.reshape(regions["box"].tolist(), (-1, 2, 2)).astype(float)
-    sizes = (boxes[:, 1] - boxes[:, 0]).prod(1)
-    pairs, found = np.arange(len(regions))[:, None].repeat(2, 1), [np.empty((0, 2), int)]
-    while len(pairs := pairs[pairs[:, 1] + 1 < len(regions)] + [0, 1]):
-        first, second = pairs.T
-        pairs = pairs[(images[first] == images[second]) & (areas[first] >= area_ratio * areas[second])]
-        mixed = pairs[concepts[pairs[:, 0]] != concepts[pairs[:, 1]]]
-        shared = np.maximum(boxes[mixed, 1].min(1) - boxes[mixed, 0].max(1), 0).prod(1)
-        found.append(mixed[shared >= BOXES_MEET * sizes[mixed].min(1)])
-    return regions.index.to_numpy()[np.concatenate(found)]
+    boxes = np.reshape(regions["box"].tolist(), (-1, 2, 2)).astype(float)
+    sizes, order = (boxes[:, 1] - boxes[:, 0]).prod(1), np.lexsort((boxes[:, 0, 0], images))
+    steps, found = np.arange(len(regions))[:, None].repeat(2, 1), [np.empty((0, 2), int)]
+    while len(steps := steps[steps[:, 1] + 1 < len(regions)] + [0, 1]):
+        first, second = order[steps].T
+        steps = steps[(images[first] == images[second]) & (boxes[second, 0, 0] < boxes[first, 1, 0])]
+        pairs = order[steps][np.not_equal(*concepts[order[steps].T])]
+        shared = np.maximum(boxes[pairs, 1].min(1) - boxes[pairs, 0].max(1), 0).prod(1)
+        found.append(pairs[shared >= BOXES_MEET * sizes[pairs].min(1)])
+    return np.sort(np.concatenate(found))
