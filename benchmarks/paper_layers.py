@@ -1,19 +1,25 @@
 """The six models of the LoCE paper, with the layers of its Table 2 (`ablation`) and Table 3 (`application`).
 
-Layers map the paper's name, which is torchvision's for the classifiers, to the name in `model`. YOLOv5 needs
-the ultralytics library and the checkpoint in the current folder. The paper gave DETR its processor's size,
-800 pixels on the shorter side.
+YOLOv5 needs the ultralytics library and its checkpoint in the current folder. The paper gave DETR the size
+of its processor, 800 pixels on the shorter side.
 """
+
+from typing import NamedTuple
+
+
+class PaperModel(NamedTuple):
+    model: str
+    size: tuple[int, int]
+    #: Names in `model`.
+    ablation: list[str]
+    application: list[str]
+    #: The paper's name, which is torchvision's for the classifiers → the name in `model`.
+    names: dict[str, str]
 
 
 def _model(model, size, ablation, application, extra=None):
     names = ablation | (extra or {})
-    return {
-        "model": model,
-        "size": size,
-        "ablation": ablation,
-        "application": {key: names[key] for key in application},
-    }
+    return PaperModel(model, size, list(ablation.values()), [names[key] for key in application], names)
 
 
 def _yolo(*names):

@@ -101,9 +101,9 @@ def test_clip_is_read_through_its_image_tower():
     ],
 )
 def test_the_papers_models_with_real_weights(name, size, layer, slack):
-    with open_network(PAPER[name]["model"], size=size) as network:
+    with open_network(PAPER[name].model, size=size) as network:
         assert_aligned(network, layer, slack)
-        layers = [*PAPER[name]["ablation"].values(), *PAPER[name]["application"].values()]
+        layers = [*PAPER[name].ablation, *PAPER[name].application]
         grids = network.grids(noise(1, size), layers)
         assert all(grid.isfinite().all() and grid.std((2, 3)).mean() > 0 for grid in grids.values())
         if name == "Swin":
@@ -122,9 +122,9 @@ def test_the_papers_layers_and_their_equivalents_have_the_same_shape_and_weight_
             ]
             return counts, [(each.channels, each.height) for each in map(network.layer, layers)]
 
-    layers = PAPER[name]["ablation"]
+    layers = PAPER[name].names
     assert described(f"torchvision:{original}", list(layers)) == described(
-        PAPER[name]["model"], list(layers.values())
+        PAPER[name].model, list(layers.values())
     )
 
 

@@ -1,14 +1,18 @@
 import json
 import threading
+from functools import partial
 
 import pytest
 import torch
 from PIL import Image
+from timm.layers import BatchNormAct2d
 from tiny_models import SIZE, Forward, noise, opened, small_cnn
 from torch import nn
+from torchvision.ops import FrozenBatchNorm2d
 
 from conceptlens.errors import ConceptLensError
 from conceptlens.models.batches import prefetch
+from conceptlens.models.folding import find_folds
 from conceptlens.models.network import open_network
 
 
@@ -20,6 +24,37 @@ def test_grids_keep_what_an_in_place_relu_overwrites():
     torch.testing.assert_close(grids["1"], model[:2](images / 255))
     torch.testing.assert_close(grids["3"], model[:4](images / 255))
     torch.testing.assert_close(logits, model(images / 255))
+
+
+def _trained(norm):
+    for tensor in norm.state_dict().values():
+        if tensor.is_floating_point():
+            tensor.uniform_(0.5, 2)
+    return norm
+
+
+class Doubling(nn.BatchNorm2d):
+    def forward(self, x):
+        return 2 * super().forward(x)
+
+
+NORMS = [nn.BatchNorm2d, partial(nn.BatchNorm2d, eps=0.1, affine=False), FrozenBatchNorm2d, BatchNormAct2d]
+
+
+@pytest.mark.parametrize("norm", [*NORMS, Doubling])
+@pytest.mark.parametrize("skip", [False, True])
+def test_normalisation_is_folded_only_where_that_changes_nothing(norm, skip):
+    def forward(m, x):
+        x = m.conv(x)
+        return m.norm(x) + x if skip else m.norm(x)
+
+    model, images = Forward(forward, conv=nn.Conv2d(3, 8, 3, 1, 1), norm=_trained(norm(8))).eval(), noise(1)
+    with opened(model) as network:
+        torch.testing.assert_close(network.grids(images, ["output"])["output"], model(images / 255))
+        torch.testing.assert_close(
+            network.grids(images, ["output", "conv"])["conv"], model.conv(images / 255)
+        )
+        assert len(find_folds(network.catalogue.outputs)) == (norm in NORMS and not skip)
 
 
 def test_one_pass_serves_all_layers_and_ends_at_the_deepest():

@@ -66,7 +66,7 @@ def test_a_file_of_the_original_yolov5_has_the_papers_layers(yolo, tmp_path, mon
         torch.save({"model": model, "ema": None, "epoch": -1}, tmp_path / "yolov5n.pt")
 
     with open_network(f"ultralytics:{tmp_path}/yolov5n.pt", size=SIZE, device="cpu") as network:
-        grids = network.grids(images, ["6", *PAPER["ablation"], *PAPER["application"].values()])
+        grids = network.grids(images, ["6", *PAPER.names, *PAPER.application])
     torch.testing.assert_close(grids["6"], expected)
     assert [grids[name].shape[2:] for name in ("9.cv2.conv", "12", "16")] == [(4, 6), (8, 12), (16, 24)]
 

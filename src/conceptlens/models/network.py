@@ -22,6 +22,7 @@ from conceptlens.models.devices import choose_device
 from conceptlens.models.failures import explained
 from conceptlens.models.feed import Feed, connect
 from conceptlens.models.fingerprint import tensor_digest, weight_digests
+from conceptlens.models.folding import find_folds
 from conceptlens.models.options import ModelOptions, portable
 from conceptlens.models.passes import Passes, logits_in
 from conceptlens.models.preprocessing import patterns
@@ -52,7 +53,7 @@ class Network:
             module, survey.outputs, self.size, options.get("layouts", {}), adapter.prefix
         )
         self._adapter, self._signature = adapter, survey.signature
-        self._passes = Passes(feed)
+        self._passes = Passes(feed, find_folds(survey.outputs))
         self._deepest = frozenset(list(self.catalogue.taps.values())[-1:])
 
     @cached_property
@@ -112,7 +113,7 @@ class Network:
         """B × classes."""
 
         def run(part: Tensor) -> Tensor:
-            return logits_in(self.feed.call(self.feed.pixels(part)), len(part))
+            return logits_in(self._passes.whole(self.feed.pixels(part)), len(part))
 
         with self.autocast():
             return _joined(self._passes.in_parts(batch, run, self._deepest))
@@ -128,7 +129,7 @@ class Network:
         def run(part: Tensor) -> list[Detections]:
             pixels = self.feed.pixels(part)
             size = (pixels.shape[2], pixels.shape[3])
-            found = read(self.feed.call(pixels), size)
+            found = read(self._passes.whole(pixels), size)
             return [each._replace(boxes=self.feed.in_image(each.boxes, size)) for each in found]
 
         with self.autocast():

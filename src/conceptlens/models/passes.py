@@ -1,6 +1,6 @@
 """Forward passes: ended early, and in batches that the model and the device can take."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -11,6 +11,7 @@ from conceptlens.errors import ConceptLensError
 from conceptlens.models import devices
 from conceptlens.models.catalogue import Tap
 from conceptlens.models.feed import Feed
+from conceptlens.models.folding import Fold, folded
 from conceptlens.models.preprocessing import patterns
 from conceptlens.models.survey import tensors
 from conceptlens.models.taps import tapped
@@ -37,10 +38,14 @@ def logits_in(output: Any, images: int) -> Tensor:
 
 
 class Passes:
-    def __init__(self, feed: Feed) -> None:
-        self.feed = feed
+    def __init__(self, feed: Feed, folds: Sequence[Fold]) -> None:
+        self.feed, self.folds = feed, folds
         self.batch_size = devices.batch_size(feed.device, feed.size)
         self._batchable: dict[frozenset[Tap], bool] = {}
+
+    def whole(self, pixels: Tensor) -> Any:
+        with folded(self.folds, ()):
+            return self.feed.call(pixels)
 
     def grids(self, images: Tensor, taps: frozenset[Tap]) -> dict[Tap, Tensor]:
         grids: dict[Tap, Tensor] = {}
@@ -51,7 +56,7 @@ class Passes:
             if len(grids) == len(taps):
                 raise _Enough
 
-        with tapped(taps, receive), suppress(_Enough):
+        with folded(self.folds, (tap.output for tap in taps)), tapped(taps, receive), suppress(_Enough):
             self.feed.call(self.feed.pixels(images))
         if missing := taps - grids.keys():
             name = min(tap.output.module_name for tap in missing)

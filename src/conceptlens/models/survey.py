@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from conceptlens.models.fingerprint import Signature
 from conceptlens.models.places import LOST, Lattice, Origin
-from conceptlens.models.tracing import Tracer, mark, origin_of
+from conceptlens.models.tracing import Tracer, Uses, mark, origin_of, uses_of
 
 #: The name of the model's own output, which `named_modules()` leaves empty.
 ROOT = "output"
@@ -34,6 +34,9 @@ class Output:
     depth: int
     #: Whether the model drew random numbers before it.
     random: bool
+    uses: Uses
+    #: Those of the module's first input.
+    input: Uses | None
 
 
 @dataclass(frozen=True)
@@ -62,18 +65,28 @@ def survey(
     tracer = Tracer(size)
     signature = Signature(lambda tensor: origin_of(tensor) is not None)
 
-    def record(name: str, module: nn.Module, _: Any, result: Any) -> None:
+    def record(name: str, module: nn.Module, inputs: tuple[Any, ...], result: Any) -> None:
         calls[name] += 1
-        seen = set()
+        first = uses_of(inputs[0]) if inputs and origin_of(inputs[0]) else None
+        paths: dict[Tensor, tuple[str, ...]] = {}
         for path, tensor in tensors(result):
-            if id(tensor) not in seen:
-                seen.add(id(tensor))
-                origin, shape = origin_of(tensor) or LOST, tuple(tensor.shape)
-                outputs.append(
-                    Output(
-                        name, module, calls[name], path, shape, origin, len(signature.lines), tracer.random
-                    )
+            paths.setdefault(tensor, path)
+        for tensor, path in paths.items():
+            origin = origin_of(tensor)
+            outputs.append(
+                Output(
+                    module_name=name,
+                    module=module,
+                    call=calls[name],
+                    path=path,
+                    shape=tuple(tensor.shape),
+                    origin=origin or LOST,
+                    depth=len(signature.lines),
+                    random=tracer.random,
+                    uses=uses_of(tensor) if origin else Uses(),
+                    input=first,
                 )
+            )
 
     mark(pixels, Origin(frame.places(*pixels.shape[-2:])[None, None]))
     with ExitStack() as stack:

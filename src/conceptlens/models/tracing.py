@@ -28,14 +28,25 @@ def mark(tensor: Tensor, origin: Origin) -> None:
     setattr(tensor, ATTRIBUTE, origin)
 
 
+class Uses:
+    """Counts the operators that read one tensor, and stands for that tensor after it is freed."""
+
+    count = 0
+
+
+def uses_of(tensor: Tensor) -> Uses:
+    return vars(tensor).setdefault("_conceptlens_uses", Uses())
+
+
 class Step:
     """One call of an operator."""
 
     def __init__(self, operator: Any, args: Sequence[Any], kwargs: dict[str, Any], size: tuple[int, int]):
         self.operator, self.args, self.kwargs, self.size = operator, args, kwargs, size
-        self.origins = [origin for each in tree_leaves((args, kwargs)) if (origin := origin_of(each))]
+        self.inputs = [each for each in tree_leaves((args, kwargs)) if origin_of(each)]
+        self.origins: list[Origin] = [getattr(each, ATTRIBUTE) for each in self.inputs]
         self.origin = (origin_of(args[0]) if args else None) or LOST
-        self.shape = getattr(args[0], "shape", ()) if args else ()
+        self.shape = args[0].shape if args and isinstance(args[0], Tensor) else torch.Size()
         self.outputs: list[Tensor] = []
 
     def argument(self, name: str, default: Any = None) -> Any:
@@ -236,6 +247,8 @@ class Tracer(TorchDispatchMode):
         step = Step(func, args, kwargs or {}, self.size)
         result = func(*args, **step.kwargs)
         step.outputs = [each for each in tree_leaves(result) if isinstance(each, Tensor)]
+        for tensor in step.inputs:
+            uses_of(tensor).count += 1
         name = func.overloadpacket.__name__.removesuffix("_")
         # A single number is no noise: some models draw one to decide about skipping a layer in training.
         self.random |= name.removesuffix("_like") in _DRAWS and step.outputs[0].numel() > 1

@@ -54,7 +54,7 @@ def load(name: str, state: checkpoints.State | None, untrained: bool) -> nn.Modu
             model, report = _cached_first(kind.from_pretrained, name, config=config, output_loading_info=True)
         else:
             model, report = _fine_tuned(kind, config, state)
-            model.name_or_path = name  # where its processor is
+            vars(model)["name_or_path"] = name  # where its processor is
     if missing := sorted(key for key in report["missing_keys"] if "pooler." not in key):
         raise ConceptLensError(
             f"The checkpoint lacks {len(missing)} weights of hf:{name} ({', '.join(missing[:3])}), which "
