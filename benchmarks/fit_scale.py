@@ -59,9 +59,7 @@ def growth():
     runs = {"415": fit(COCO, "once"), "4,150": fit(multiplied(10), "tenfold")}
     table([{"Images": name, "Seconds": run.seconds, "Peak GB": run.peak_gb} for name, run in runs.items()])
     small, large = runs.values()
-    print(
-        f"Time: {large.seconds / small.seconds:.1f}× (target 11). Memory: {large.peak_gb / small.peak_gb:.2f}× (1.2)."
-    )
+    print(f"Time: {large.seconds / small.seconds:.1f}×. Memory: {large.peak_gb / small.peak_gb:.2f}×.")
 
 
 def ray():

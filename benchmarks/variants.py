@@ -1,4 +1,4 @@
-"""Precision@5 and time of the variants, with EfficientNet-B0 on COCO. No neighbour is from the query's image.
+"""The variants' precision@5 and time, with EfficientNet-B0 on COCO. No neighbour is from the same image.
 
 An argument limits the number of images.
 """

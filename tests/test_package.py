@@ -14,7 +14,8 @@ from conceptlens.cli import main
 try:
     main()
 except SystemExit as stop:
-    print(stop.code, *sorted({"torch", "pandas", "transformers", "matplotlib"} & set(sys.modules)), file=sys.stderr)
+    loaded = {"torch", "pandas", "transformers", "matplotlib"} & set(sys.modules)
+    print(stop.code, *sorted(loaded), file=sys.stderr)
 """
 
 

@@ -66,9 +66,9 @@ def test_netdissect_finds_the_planted_channels_at_their_top_quantile(scenes):
 
 def test_calibration_finds_the_threshold_and_the_oracle_is_a_bound(scenes):
     filters = torch.eye(20)
-    rough = Segmenter.of([(filters[[3, 5]], torch.tensor([2.0, 2.0])), (filters[[7]], torch.tensor([1.0]))])
+    rough = Segmenter.of([filters[[3, 5]], filters[[7]]])
     calibrated = rough.calibrated(scenes[2])
-    assert mean_iou(rough, scenes[2]) < 0.2
+    assert mean_iou(rough, scenes[2]) < 0.8
     assert 0.85 < mean_iou(calibrated, scenes[2]) <= mean_iou(calibrated, scenes[2], oracle=True)
 
 

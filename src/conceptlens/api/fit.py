@@ -18,6 +18,7 @@ from conceptlens.pipeline.workers import Cluster
 from conceptlens.store import writer
 
 DEMO_MODEL = "timm:resnet18.a1_in1k"
+DEMO_LAYERS = ("layer1", "layer2", "layer3")  # in scenes this small, `layer4` also splits objects by position
 
 
 def fit(
@@ -100,7 +101,7 @@ def demo(out: Path | str, *, names: bool = True, seed: int = 0, device: str | No
     if (stored := writer.existing(study)) and stored.data and not scenes.is_dir():
         raise ConceptLensError(f"{study} holds another study. Choose a new folder for the demo.")
     with open_network(DEMO_MODEL, size=(HEIGHT, WIDTH), device=device) as network:
-        request = Fit(network, DEMO_MODEL, study, Settings(seed=seed))
+        request = Fit(network, DEMO_MODEL, study, Settings(seed=seed), DEMO_LAYERS)
         fit_study(request, lambda: open_dataset(draw_scenes(scenes, seed=seed).labels))
     result = Study(study)
     result.report(names=names, device=device)

@@ -21,7 +21,7 @@ def net2vec(batches: Sequence[Examples], concepts: int, support: Tensor | None =
         return total if support is None else total * support
 
     vectors = descend(gradient, batches[0].views.new_zeros(concepts, batches[0].views.shape[-1]))
-    return Segmenter(vectors[:, None], vectors.new_zeros(concepts, 1), vectors.new_zeros(concepts))
+    return Segmenter.of(vectors.split(1))
 
 
 def sparse_net2vec(batches: Sequence[Examples], full: Segmenter, channels: int = 16) -> Segmenter:

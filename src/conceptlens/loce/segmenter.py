@@ -33,12 +33,11 @@ class Segmenter:
     shares: Tensor  # K
 
     @classmethod
-    def of(cls, vectors: Sequence[tuple[Tensor, Tensor]]) -> "Segmenter":
-        """From each concept's filters and offsets."""
-        most = max(len(offsets) for _, offsets in vectors)
-        rows = [[*range(len(offsets))] + [0] * (most - len(offsets)) for _, offsets in vectors]
-        filters, offsets = zip(*((f[r], o[r]) for (f, o), r in zip(vectors, rows, strict=True)), strict=True)
-        return cls(torch.stack(filters), torch.stack(offsets), offsets[0].new_zeros(len(offsets)))
+    def of(cls, filters: Sequence[Tensor]) -> "Segmenter":
+        """From each concept's filters, not yet calibrated."""
+        most = max(map(len, filters))
+        padded = torch.stack([torch.cat([own, own[:1].expand(most - len(own), -1)]) for own in filters])
+        return cls(padded, padded.new_zeros(padded.shape[:2]), padded.new_zeros(len(padded)))
 
     def every_map(self, views: Tensor) -> Tensor:
         """B × K × M × h × w."""
@@ -50,15 +49,18 @@ class Segmenter:
         return maps + self.offsets[batch.concepts][..., None, None]
 
     def calibrated(self, batches: Sequence[Examples]) -> "Segmenter":
-        """Gives each concept the share with the best mean IoU on its samples."""
+        """Shifts every map to a mean of 0, and gives each concept the share with its best mean IoU."""
+        cells = sum(batch.views[..., 0].numel() for batch in batches)
+        mean = torch.stack([batch.views.flatten(0, 3).sum(0) for batch in batches]).sum(0) / cells
+        centred = replace(self, offsets=-self.filters @ mean)
         curves = self.shares.new_zeros(len(self.shares), reading.BINS - 1)
         for batch in batches:
-            maps = resize(relative(self.own_maps(batch).amax(1)), reading.SHAPE)
+            maps = resize(relative(centred.own_maps(batch).amax(1)), reading.SHAPE)
             ones = maps.new_ones(len(maps))
             found = reading.iou_curves(maps, *batch.targets.at(reading.SHAPE), -ones, ones)
             curves.index_add_(0, batch.concepts, found)
         ones = torch.ones_like(self.shares)
-        return replace(self, shares=reading.best_thresholds(curves, -ones, ones))
+        return replace(centred, shares=reading.best_thresholds(curves, -ones, ones))
 
     def overlaps(self, batch: Examples, oracle: bool = False) -> Tensor:
         """Intersection and union, n × 2. The oracle may also take the one vector that matches best."""

@@ -113,8 +113,8 @@ def _train(
     images = pd.factorize(folder.samples["digest"])[0]
 
     def centroids(split: Callable[[np.ndarray], np.ndarray]) -> Segmenter:
-        clusters = ((fits.vectors[each], split(each)) for each in members)
-        return centroid_segmenter(probe, clusters, device).calibrated(batches)
+        clusters = ((each, split(each)) for each in members)
+        return centroid_segmenter(probe, fits, clusters, device).calibrated(batches)
 
     trained: dict[str, Trained] = {}
     methods = {

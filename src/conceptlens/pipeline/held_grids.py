@@ -18,6 +18,7 @@ from conceptlens.pipeline.plan import Job
 from conceptlens.pipeline.stream import stream
 from conceptlens.progress import bar, note
 from conceptlens.store.manifest import LayerShape
+from conceptlens.store.shards import Fits
 
 MEMORY = 2 * 2**30
 BATCH_SAMPLES = 32
@@ -70,8 +71,18 @@ def _examples(images: Sequence[tuple[Job, Tensor]], numbers: Mapping[str, int]) 
 
 
 def centroid_segmenter(
-    probe: Probe, clusters: Iterable[tuple[np.ndarray, np.ndarray]], device: torch.device
+    probe: Probe, fits: Fits, clusters: Iterable[tuple[np.ndarray, np.ndarray]], device: torch.device
 ) -> Segmenter:
-    """`clusters` has each concept's LoCEs and their sub-concept numbers. With all 0, that gives GloCEs."""
-    means = (torch.from_numpy(centroids(vectors, labels)).float().to(device) for vectors, labels in clusters)
-    return Segmenter.of([probe.raw(probe.scaled(each)) for each in means])
+    """`clusters` has each concept's rows and their sub-concept numbers. With all 0, that gives GloCEs.
+
+    A LoCE counts by its fit IoU. An SGloCE is a mean of few, so it goes halfway to the GloCE: the maximum over
+    noisy maps would pick up their noise.
+    """
+
+    def filters(rows: np.ndarray, numbers: np.ndarray) -> Tensor:
+        weighted = fits.vectors[rows] * fits.iou[rows, None]
+        means = np.vstack([weighted.mean(0), centroids(weighted, numbers)])
+        scaled = probe.scaled(torch.from_numpy(means).float().to(device))
+        return probe.raw(probe.scaled(scaled[1:] + scaled[0]))[0]
+
+    return Segmenter.of([filters(*cluster) for cluster in clusters])

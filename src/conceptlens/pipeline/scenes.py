@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageChops, ImageDraw
 
 from conceptlens.data import masks
 from conceptlens.files import atomic
@@ -96,11 +96,14 @@ def _landscape(rng: np.random.Generator) -> Image.Image:
 def _place(
     scene: Image.Image, draw: Callable[[Pen], None], corner: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Pastes an object into one quarter of the ground, and returns its mask."""
+    """Pastes a slightly warped and stained object into a quarter of the ground, and returns its mask."""
     sprite = Image.new("RGBA", (SPRITE, SPRITE))
     draw(ImageDraw.Draw(sprite))
-    side = int(rng.integers(72, 92))
-    sprite = sprite.rotate(rng.uniform(-10, 10), Image.Resampling.BILINEAR).resize((side, side))
+    side = int(np.clip(rng.normal(86, 5), 70, 100))
+    warp = np.array([0, 0, 0, 1, 1, 1, 1, 0]) * SPRITE + rng.normal(0, 9, 8)
+    sprite = sprite.transform(sprite.size, Image.Transform.QUAD, warp.tolist()).resize((side, side))
+    stains = Image.fromarray(rng.normal(225, 22, (5, 5, 3)).clip(0, 255).astype(np.uint8))
+    sprite = ImageChops.multiply(sprite, stains.resize(sprite.size).convert("RGBA"))
     x = corner % 2 * WIDTH // 2 + int(rng.integers(WIDTH // 2 - side))
     y = SKY + corner // 2 * (HEIGHT - SKY) // 2 + int(rng.integers((HEIGHT - SKY) // 2 - side))
     scene.paste(sprite, (x, y), sprite)

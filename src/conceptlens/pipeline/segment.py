@@ -94,9 +94,10 @@ def _calibrate(
     jobs = affordable(jobs, folder.shape(layer), CALIBRATION_IMAGES)
     numbers = {concept: number for number, concept in enumerate(members)}
     batches = load_examples(fitter, layer, jobs, numbers, "Calibrating, once for this layer")
-    vectors = folder.fits(layer).vectors
-    clusters = ((vectors[rows], sub_concepts[rows]) for rows in members.values())
-    segmenter = centroid_segmenter(fitter.probes[layer], clusters, fitter.network.device).calibrated(batches)
+    clusters = ((rows, sub_concepts[rows]) for rows in members.values())
+    segmenter = centroid_segmenter(
+        fitter.probes[layer], folder.fits(layer), clusters, fitter.network.device
+    ).calibrated(batches)
     peaks = torch.cat([segmenter.every_map(batch.views).amax((2, 3, 4)) for batch in batches]).cpu()
     present = torch.zeros(peaks.shape, dtype=torch.bool)
     for at, job in enumerate(jobs):
@@ -108,7 +109,7 @@ def _calibrate(
 def _rows(
     concept: str, maps: Tensor, share: float, gate: float, size: tuple[int, int]
 ) -> Iterator[dict[str, Any]]:
-    """A pixel of the concept's mask belongs to the sub-concept whose map is highest there."""
+    """A pixel of the concept's mask belongs to the sub-concept whose map is highest there, if present."""
 
     def row(sub_concept: int | None, peak: Tensor, mask: np.ndarray) -> dict[str, Any]:
         area = 0.0 if mask is nothing else float(mask.mean())
@@ -127,6 +128,9 @@ def _rows(
     whole = (resize(relative(maps.amax(0)), size) > share).numpy() if found else nothing
     yield row(None, maps.max(), whole)
     if len(maps) > 1:
-        highest = resize(maps, size).max(0).indices.numpy() if found else None
+        highest = None
+        if found:
+            absent = maps.amax((1, 2), keepdim=True) <= gate
+            highest = resize(maps, size).masked_fill_(absent, -torch.inf).max(0).indices.numpy()
         for number, own in enumerate(maps):
             yield row(number + 1, own.max(), whole & (highest == number) if found else nothing)
