@@ -10,7 +10,7 @@ SEEDS = 100
 
 
 def line(name: str, expected: int, draw) -> dict:
-    """A study clusters the vectors as they are under the Euclidean distance, and of unit length under cosine."""
+    """Under the cosine distance, a study clusters vectors of unit length."""
     clouds = [draw(np.random.default_rng([expected, seed])) for seed in range(SEEDS)]
     shares = {
         title: np.mean(

@@ -94,7 +94,7 @@ def _explained(merges: np.ndarray, smallest: int) -> np.ndarray:
 
 
 def _null_draws(points: np.ndarray, scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Gaussians in the scores' shape. For points of one length, scaled as putting them on that sphere would."""
+    """Gaussians in the scores' shape. If the points lie on a sphere, these are put on it too."""
     draws, lengths = rng.standard_normal((DRAWS, *scores.shape)), np.linalg.norm(points, axis=1)
     if np.ptp(lengths) > 1e-3 * lengths.mean():
         return draws

@@ -81,10 +81,11 @@ def metrics(
     elif by == "layer":
         print_table(layer_lines(table), f"Layers, by {opened.options.distance} distance")
     elif not table.empty:
-        title = (
-            f"{table['layer'].iat[0]}, by {opened.options.distance} distance: value (95% interval) / control"
+        shown = table.head(SHOWN_PAIRS) if by == "pair" else table
+        print_table(
+            breakdown_lines(shown, by), f"{table['layer'].iat[0]}, by {opened.options.distance} distance"
         )
-        print_table(with_intervals(table), title)
+        note(f"--json has {'more columns' if len(shown) == len(table) else f'all {len(table):,} pairs'}.")
     if table.empty:
         note(
             "The labels have no supercategories."
@@ -103,9 +104,7 @@ def outliers(
     concept: Concept = None,
     layer: Layer = None,
     method: Annotated[str, Option(help="By cumulative distance, or by mixture likelihood.")] = "distance",
-    top: SHOWN_PAIRS = 30
-
-Top = 20,
+    top: Top = 20,
     as_json: Json = False,
 ) -> None:
     """The samples that are most unusual for their concept."""
@@ -121,9 +120,7 @@ def suspects(
     study: StudyPath,
     concept: Concept = None,
     layer: Layer = None,
-    top: SHOWN_PAIRS = 30
-
-Top = 20,
+    top: Top = 20,
     twice: Annotated[bool, Option("--twice", help="List the regions that have two labels instead.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -154,9 +151,7 @@ def similar(
     again: dict[str, Any],
     concept: Annotated[str | None, Argument(metavar="CONCEPT", help="The sample's concept.")] = None,
     layer: Layer = None,
-    top: SHOWN_PAIRS = 30
-
-Top = 10,
+    top: Top = 10,
     annotation: Annotated[
         str | None, Option(help="The object's annotation id. Default: the largest.")
     ] = None,

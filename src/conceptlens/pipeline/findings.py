@@ -56,9 +56,10 @@ def _confusions(results: Results) -> Iterator[Finding]:
     for each in results.best.confusions:
         first, second = each.concepts
         detail = (
-            f"{each.overlap.value:.0%} of `{first}` samples are nearer to `{second}` than to their own concept "
-            f"({interval(each.overlap)}), and {each.reverse.value:.0%} the other way round. Shuffled labels "
-            f"give {each.overlap.control:.0%} and {each.reverse.control:.0%}; concepts that are apart give 0%. "
+            f"{each.overlap.value:.0%} of `{first}` samples are nearer to `{second}` than to their own "
+            f"concept ({interval(each.overlap)}), and {each.reverse.value:.0%} the other way round. "
+            f"Shuffled labels give {each.overlap.control:.0%} and {each.reverse.control:.0%}, "
+            "and concepts that are apart 0%. "
         )
         if each.name and each.name.text:
             detail += f"What the confused samples have in common: {each.name.text}. "
