@@ -28,7 +28,7 @@ def measure(labels, options):
     return {
         "Layer": f"`{last['layer']}`",
         "Samples": len(study.samples),
-        "Precision@5": f"{last['precision']:.3f} ({last['precision_low']:.3f} to {last['precision_high']:.3f})",
+        "Precision@5": "{precision:.3f} ({precision_low:.3f} to {precision_high:.3f})".format(**last),
         "Chance": float(last["precision_control"]),
         "Seconds": round(seconds),
     }

@@ -9,6 +9,7 @@ from conceptlens.api.study import Study
 from conceptlens.data.formats import open_dataset
 from conceptlens.errors import ConceptLensError
 from conceptlens.models.network import open_network
+from conceptlens.naming.vocabulary import load_words
 from conceptlens.pipeline.fit import Fit, fit_study
 from conceptlens.pipeline.scenes import HEIGHT, WIDTH, draw_scenes
 from conceptlens.pipeline.settings import Settings
@@ -81,16 +82,18 @@ def run(
     min_score: float | None = None,
     encoder: str | None = None,
     vocabulary: Path | str | Sequence[str] | None = None,
+    crops: int | None = None,
     **options: Any,
 ) -> Study:
     """The main job: `fit`, then `Study.report`, which writes `report.html` into `out`."""
     if predictions not in (None, "model") and not Path(str(predictions)).is_file():
         raise ConceptLensError(f"There is no file {predictions}. Give a COCO results file, or `model`.")
+    if vocabulary is not None:
+        load_words(vocabulary)  # a mistake here should not wait for the fit
     study = fit(model, data, out, **options)
-    naming = {name: value for name, value in {"encoder": encoder, "vocabulary": vocabulary}.items() if value}
-    study.report(
-        names=names, predictions=predictions, min_score=min_score, device=options.get("device"), **naming
-    )
+    naming = {"encoder": encoder, "vocabulary": vocabulary, "crops": crops, "device": options.get("device")}
+    given = {name: value for name, value in naming.items() if value is not None}
+    study.report(names=names, predictions=predictions, min_score=min_score, **given)
     return study
 
 

@@ -35,6 +35,9 @@ def _report_options(
         str | None, Option(help="A SigLIP or CLIP model for the names. Default: SigLIP.")
     ] = None,
     vocabulary: VocabularyFile = None,
+    crops: Annotated[
+        int | None, Option(min=1, help="The most crops to encode for names. Default: by the study's size.")
+    ] = None,
 ) -> dict[str, Any]:
     return locals()
 

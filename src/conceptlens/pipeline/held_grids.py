@@ -75,8 +75,8 @@ def centroid_segmenter(
 ) -> Segmenter:
     """`clusters` has each concept's rows and their sub-concept numbers. With all 0, that gives GloCEs.
 
-    A LoCE counts by its fit IoU. An SGloCE is a mean of few, so it goes halfway to the GloCE: the maximum over
-    noisy maps would pick up their noise.
+    A LoCE counts by its fit IoU. An SGloCE is a mean of few, so it goes halfway to the GloCE: the maximum
+    over noisy maps would pick up their noise.
     """
 
     def filters(rows: np.ndarray, numbers: np.ndarray) -> Tensor:
