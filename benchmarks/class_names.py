@@ -11,9 +11,21 @@ from common import table
 
 from conceptlens.api.describe import describe
 from conceptlens.api.discover import cavs
+from conceptlens.naming.vocabulary import load_words
 
 ACCEPTED = json.loads(Path(__file__).with_name("accepted_words.json").read_text("utf-8"))
 LAYERS = {"cifar10": "layer4", "mnist": "block3"}
+# "number zero" to "number nine" entered the default vocabulary when the accepted words were already known.
+PLAIN = [word for word in load_words() if not word.startswith("number ")]
+RUNS = {
+    "cifar10": {"defaults": {}, "whole images": {"strategy": "mean"}},
+    "mnist": {
+        "defaults": {},
+        "whole images": {"strategy": "mean"},
+        'without "number …"': {"vocabulary": PLAIN},
+        'whole images, without "number …"': {"strategy": "mean", "vocabulary": PLAIN},
+    },
+}
 
 
 def fits(word, accepted):
@@ -25,8 +37,8 @@ def main():
         net, accepted = classifier(name), ACCEPTED[name]
         found = cavs(net.model, net.held_out.with_name("train"), layer=layer, **net.options)
         class_names = [words[0] for words in accepted.values()]
-        for strategy in ("mean-max", "mean"):
-            options = {"strategy": strategy, "extra_words": class_names, **net.options}
+        for run, changes in RUNS[name].items():
+            options = {"extra_words": class_names, **changes, **net.options}
             described = describe(net.model, net.held_out, layer=layer, vectors=found.vectors, **options)
             rows = [
                 {
@@ -38,7 +50,7 @@ def main():
                 for label, each in zip(found.names, described, strict=True)
             ]
             fitting = sum(row["fits"] for row in rows)
-            print(f"{name} (accuracy {net.accuracy:.2f}), {strategy}: {fitting} of {len(rows)} fit\n")
+            print(f"{name} (accuracy {net.accuracy:.2f}), {run}: {fitting} of {len(rows)} fit\n")
             table(rows)
 
 

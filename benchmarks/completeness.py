@@ -12,16 +12,16 @@ from planted_concepts import planted_task
 
 from conceptlens.api.discover import discover
 from conceptlens.discovery.explain import explain
-from conceptlens.discovery.search import CANDIDATES
+from conceptlens.discovery.search import search_space
 
-SEEDS = range(5)
+SEEDS = range(3)
 
 
 def planted():
     rows = []
     for seed in SEEDS:
         task, truth = planted_task(seed=seed)
-        result = explain(task, CANDIDATES, steps=300, subsets=1024, seed=seed)
+        result = explain(task, search_space(4), steps=300, subsets=1024, seed=seed)
         cosines = truth.numpy() @ result.vectors.T
         values = result.values.mean(0)[cosines.argmax(1)]
         rows.append(

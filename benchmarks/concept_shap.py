@@ -35,7 +35,7 @@ def task_of(name):
 
 def main(name):
     task = task_of(name)
-    model, scale = find_concepts(task, search_space(count=[8]), STEPS).model, Scale.of(task)
+    model, scale = find_concepts(task, search_space(10, count=[8]), STEPS).model, Scale.of(task)
     results = {}
     for refit in (False, True):
         start = time.process_time()

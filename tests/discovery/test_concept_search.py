@@ -10,7 +10,6 @@ from conceptlens.discovery.control import random_directions
 from conceptlens.discovery.effort import MEMORY, Effort
 from conceptlens.discovery.explain import explain
 from conceptlens.discovery.search import (
-    CANDIDATES,
     Settings,
     Trial,
     choose,
@@ -26,7 +25,7 @@ from conceptlens.errors import ConceptLensError
 @pytest.fixture(scope="module")
 def planted():
     task, truth = planted_task(images=240)
-    return task, truth, explain(task, CANDIDATES[:2], steps=300, subsets=1024)
+    return task, truth, explain(task, search_space(4)[:2], steps=300, subsets=1024)
 
 
 def test_planted_concepts_are_recovered_and_the_irrelevant_one_is_worth_nothing(planted):
@@ -36,7 +35,7 @@ def test_planted_concepts_are_recovered_and_the_irrelevant_one_is_worth_nothing(
     assert cosines.max(1).min() > 0.9
     assert values[:4] == pytest.approx(0.25, abs=0.05)
     assert values[4:] == pytest.approx(0, abs=0.03)
-    assert result.found.duplicates == 10 - len(result.vectors) > 0
+    assert result.found.duplicates == 8 - len(result.vectors) > 0
 
 
 def test_each_class_rests_on_its_own_concept(planted):
@@ -55,10 +54,10 @@ def test_values_add_up_to_completeness_image_by_image(planted):
 
 def test_the_test_images_have_no_say_in_the_concepts():
     task, _ = planted_task(images=80)
-    before = find_concepts(task, CANDIDATES[:2], 8).model.concepts
+    before = find_concepts(task, search_space(4)[:2], 8).model.concepts
     task.grids[task.split.test], task.logits[task.split.test] = torch.nan, torch.nan
     fresh = Task(task.grids, task.logits, task.labels, task.head, task.split)
-    assert torch.equal(find_concepts(fresh, CANDIDATES[:2], 8).model.concepts, before)
+    assert torch.equal(find_concepts(fresh, search_space(4)[:2], 8).model.concepts, before)
 
 
 @pytest.mark.parametrize("pooled", [False, True])
@@ -98,6 +97,7 @@ def test_completeness_is_unclipped_and_starts_at_the_majority_rate():
     assert scale.terms(np.arange(10) < 2).sum() == pytest.approx(-0.5)
     low, high = scale.interval(np.arange(10) < 6)
     assert low < 0.5 < high
+    assert scale.interval(scale.model_correct)[0] < 0.9
 
 
 def test_a_model_at_chance_is_refused():
@@ -122,20 +122,20 @@ def test_duplicates_and_unused_concepts_are_dropped():
 
 def test_few_concepts_win_only_if_they_give_back_the_model():
     def trials(agreement):
-        return [Trial(CANDIDATES[3], 0.9, 1, 0.1), Trial(CANDIDATES[0], 0.9, agreement, 0.2)]
+        return [Trial(Settings(30, 0, 1, 1), 0.9, 1, 0.1), Trial(Settings(10, 0, 1, 1), 0.9, agreement, 0.2)]
 
     assert (choose(trials(1)), choose(trials(0.9))) == (1, 0)
 
 
 def test_given_values_replace_those_of_the_default_candidates():
-    assert search_space(count=None) == list(CANDIDATES)
-    assert search_space(count=[4, 8], threshold=0.1, closeness=[1], separation=[2]) == [
+    assert [search_space(classes)[0].count for classes in (2, 1000)] == [4, 10]
+    assert search_space(2, count=[4, 8], threshold=[0.1], closeness=[1], separation=[2]) == [
         Settings(4, 0.1, 1, 2),
         Settings(8, 0.1, 1, 2),
     ]
     for wrong in ({"count": [2.5]}, {"threshold": [1]}, {"closeness": [float("nan")]}, {"count": []}):
         with pytest.raises(ConceptLensError):
-            search_space(**wrong)
+            search_space(2, **wrong)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -6,10 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
+import numpy as np
+
 from conceptlens.api.arguments import model_name
 from conceptlens.api.discovered import Discovery
 from conceptlens.data.images import list_images
-from conceptlens.discovery.search import search_space
 from conceptlens.errors import ConceptLensError, unknown
 from conceptlens.models.network import open_network
 from conceptlens.models.options import ModelOptions
@@ -74,8 +75,11 @@ def discover(
         overwrite: Replace concepts that were discovered with another model, other images or other settings.
     """
     out = Path(out)
-    candidates = search_space(count=counts, threshold=thresholds, closeness=closeness, separation=separation)
-    options = pipeline.Options(candidates, steps, subsets, max_images, refit, unlabelled, seed)
+    lists = {"count": counts, "threshold": thresholds, "closeness": closeness, "separation": separation}
+    search = {
+        name: np.array(values, float).ravel().tolist() for name, values in lists.items() if values is not None
+    }
+    options = pipeline.Options(search, steps, subsets, max_images, refit, unlabelled, seed)
     store.check_target(out, None, overwrite)
     # Naming comes last, so its arguments are checked before the long work.
     images = None if probe is None else list_images(probe)

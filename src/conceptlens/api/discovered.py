@@ -23,9 +23,10 @@ class Discovery:
 
     def __repr__(self) -> str:
         scores = self.record.scores
+        low, high = scores.interval
         return (
             f"{len(self.vectors)} concepts in {self.record.layer.name}: "
-            f"completeness {scores.completeness:.2f} (95%: {scores.interval[0]:.2f} to {scores.interval[1]:.2f}), "
+            f"completeness {scores.completeness:.2f} (95%: {low:.2f} to {high:.2f}), "
             f"random directions {scores.random_completeness:.2f}"
         )
 

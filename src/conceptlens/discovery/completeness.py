@@ -16,7 +16,7 @@ from conceptlens.discovery.bottleneck import Bottleneck
 from conceptlens.discovery.task import Task
 from conceptlens.errors import ConceptLensError
 
-RESAMPLES = 1000
+DRAWS = 10_000
 
 
 @torch.no_grad()
@@ -63,9 +63,13 @@ class Scale:
         """Each image's term of η."""
         return (hits - self.chance) / (self.span * len(self.labels))
 
-    def interval(self, hits: NDArray, seed: int = 0) -> tuple[float, float]:
-        """A 95% bootstrap interval of η. Model and concepts are judged on the same resampled images."""
-        rows = np.random.default_rng(seed).integers(len(hits), size=(RESAMPLES, len(hits)))
-        spans = (self.model_correct[rows].mean(1) - self.chance).clip(1 / len(hits))
-        low, high = np.quantile((hits[rows].mean(1) - self.chance) / spans, [0.025, 0.975])
+    def interval(self, hits: NDArray) -> tuple[float, float]:
+        """A 95% interval of η, from the four ways in which model and concepts can be right or wrong together.
+
+        Each way starts with half an image (Jeffreys' prior), so that a few images never look certain.
+        """
+        counts = np.bincount(2 * self.model_correct + hits, minlength=4) + 0.5
+        _, only_concepts, only_model, both = np.random.default_rng(0).dirichlet(counts, DRAWS).T
+        spans = (both + only_model - self.chance).clip(1 / len(hits))
+        low, high = np.quantile((both + only_concepts - self.chance) / spans, [0.025, 0.975])
         return float(low), float(high)

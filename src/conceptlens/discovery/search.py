@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -40,22 +39,20 @@ class Settings:
         object.__setattr__(self, "count", int(self.count))
 
 
-# The second and the last are those of the paper on describing concepts.
-CANDIDATES = (
-    Settings(10, 0.18, 1.0, 0.2),
-    Settings(20, 0.18, 0.2, 0.2),
-    Settings(20, 0.02, 1.0, 1.0),
-    Settings(30, 0.02, 3.1, 3.1),
-)
-
-
-def search_space(**given: Sequence[float] | None) -> list[Settings]:
+def search_space(classes: int, **given: Sequence[float]) -> list[Settings]:
     """The default candidates, with every combination of the values given for some of their fields."""
-    fields = {name: np.ravel(values).tolist() for name, values in given.items() if values is not None}
-    changes = [dict(zip(fields, values, strict=True)) for values in product(*fields.values())]
+    defaults = [
+        # Many more concepts than classes stand in for each other, and all get much the same Shapley value.
+        Settings(min(2 * classes, 10), 0.18, 1.0, 0.2),
+        Settings(20, 0.02, 1.0, 1.0),
+        # The paper's two.
+        Settings(20, 0.18, 0.2, 0.2),
+        Settings(30, 0.02, 3.1, 3.1),
+    ]
+    changes = [dict(zip(given, values, strict=True)) for values in product(*given.values())]
     if not changes:
         raise ConceptLensError("A list of settings is empty. Give some values, or leave the option out.")
-    return list(dict.fromkeys(replace(each, **change) for change in changes for each in CANDIDATES))
+    return list(dict.fromkeys(replace(each, **change) for change in changes for each in defaults))
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from conceptlens.discovery.bottleneck import Bottleneck
-from conceptlens.discovery.completeness import Scale, correct
+from conceptlens.discovery.completeness import Scale, correct, predict
 from conceptlens.discovery.task import Task
 from conceptlens.discovery.training import fit_decoder
 from conceptlens.progress import bar, track
+
+TIE = 0.5  # in logits
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,16 @@ def plan(count: int, evaluations: int, rng: np.random.Generator) -> Plan:
     return paired_permutations(count, max(evaluations // (2 * count), 1), rng)
 
 
+def credit(logits: Tensor, labels: Tensor) -> NDArray:
+    """1 for a right prediction and 0 for a wrong one, but classes that are all but tied share the point.
+
+    Where a subset cannot tell some classes apart, the same one would win on every image. It would be right
+    for free, and its own concept would seem to add nothing.
+    """
+    tied = (logits >= logits.amax(1, keepdim=True) - TIE).cpu()
+    return (tied[torch.arange(len(labels)), labels] / tied.sum(1)).numpy()
+
+
 def concept_shap(
     model: Bottleneck, task: Task, steps: int, subsets: int, refit: bool, seed: int = 0
 ) -> NDArray:
@@ -106,7 +118,9 @@ def _refitted(
         for column, kept in enumerate(torch.from_numpy(chosen.subsets)):
             refitted = Bottleneck(task, model.concepts[kept], model.threshold, seed)
             fit_decoder(refitted, task, steps, seed, advance)
-            outcomes[:, column] = correct(refitted, task)
+            outcomes[:, column] = credit(
+                predict(refitted, task, task.split.test), task.labels[task.split.test]
+            )
     return chosen.values(outcomes - chance, correct(model, task) - chance)
 
 
@@ -117,11 +131,11 @@ def _any_subsets(count: int, images: int, generator: torch.Generator) -> Tensor:
 
 @torch.no_grad()
 def _outcomes(model: Bottleneck, task: Task, row: Tensor, subsets: NDArray) -> NDArray:
-    """Whether one image is classified rightly from each subset."""
+    """One image's credit from each subset."""
     scores, _ = model.read(task.activations(row[None]))
     hits = np.empty(len(subsets))
     for start in range(0, len(subsets), task.batch_size):
         kept = torch.from_numpy(subsets[start : start + task.batch_size]).to(task.device)
         logits = task.head(model.decode(scores.expand(len(kept), -1, -1, -1), kept))
-        hits[start : start + len(kept)] = (logits.argmax(1).cpu() == task.labels[row]).numpy()
+        hits[start : start + len(kept)] = credit(logits, task.labels[row].expand(len(kept)))
     return hits

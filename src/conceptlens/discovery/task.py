@@ -74,7 +74,12 @@ class Task:
     def batch_size(self) -> int:
         """Smaller for large grids, whose backward pass needs much memory."""
         channels, height, width = self.grids.shape[1:]
-        return min(max(2**23 // (height * width * max(channels, HIDDEN)), 8), 64)
+        return min(max(2**22 // (height * width * max(channels, HIDDEN)), 8), 64)
+
+    @property
+    def training_batch_size(self) -> int:
+        """Smaller for few images, which every step would otherwise see all of."""
+        return min(self.batch_size, max(len(self.split.train) // 6, 8), len(self.split.train))
 
     @cached_property
     def pooled(self) -> bool:

@@ -90,7 +90,6 @@ def _descend(
 
 def _shuffled(task: Task, generator: torch.Generator) -> Iterator[Tensor]:
     """Full batches of training rows, without end."""
-    rows = task.split.train
-    size = min(task.batch_size, len(rows))
+    rows, size = task.split.train, task.training_batch_size
     while True:
         yield from rows[torch.randperm(len(rows), generator=generator)].split(size)[: len(rows) // size]

@@ -1,7 +1,6 @@
 """A classifier and a folder → discovered concepts, their completeness and their ConceptSHAP values."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from conceptlens.data.dataset import Tally
 from conceptlens.discovery.explain import explain
-from conceptlens.discovery.search import CANDIDATES, Settings
+from conceptlens.discovery.search import search_space
 from conceptlens.discovery.shapley import is_exact
 from conceptlens.discovery.task import Task, split_rows
 from conceptlens.errors import ConceptLensError
@@ -34,7 +33,7 @@ CLASS_TOKEN = (
 class Options:
     """What decides the result, beside the model and the images. None leaves the choice to `Effort`."""
 
-    candidates: Sequence[Settings] = CANDIDATES
+    search: dict[str, list[float]]  # values to try, by field of `Settings`
     steps: int | None = None
     subsets: int | None = None
     max_images: int | None = None
@@ -43,6 +42,7 @@ class Options:
     seed: int = 0
 
     def __post_init__(self) -> None:
+        search_space(2, **self.search)  # refuses bad values before the long work
         for name, least in (("steps", 1), ("subsets", 1), ("max_images", FEWEST_IMAGES), ("seed", 0)):
             if (value := getattr(self, name)) is not None and value < least:
                 raise ConceptLensError(f"--{name.replace('_', '-')} must be at least {least}, not {value}.")
@@ -88,9 +88,10 @@ def prepare(network: Network, layer: str, folder: Path, classes: Classes, option
 def discover(job: Job, model_name: str) -> tuple[store.Record, np.ndarray]:
     options, effort = job.options, job.classifier.effort
     task, names = _task(job)
-    steps = options.steps or effort.steps(task.batch_size)
+    steps = options.steps or effort.steps(task.training_batch_size)
     subsets = options.subsets or effort.subsets(len(task.split.test))
-    result = explain(task, options.candidates, steps, subsets, options.refit, options.seed)
+    candidates = search_space(len(task.labels.unique()), **options.search)
+    result = explain(task, candidates, steps, subsets, options.refit, options.seed)
 
     network, layer, found = job.classifier.network, job.classifier.layer, result.found
     record = store.Record(

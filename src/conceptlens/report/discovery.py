@@ -14,7 +14,7 @@ from conceptlens.store.discovery import ClassResult, Record
 
 FEWEST_TEST_IMAGES = 5
 PER_CLASS = 3
-CROPS = 10
+CROPS = 8
 
 
 def write_report(
@@ -88,8 +88,9 @@ def _verdict(record: Record) -> str | None:
     low, high = scores.interval
     if scores.completeness < 0.7:
         return (
-            "These concepts leave much of the model's accuracy unexplained, and the values below rank only "
-            "what they do explain. A later layer, more concepts, more images or more steps usually explain more."
+            "These concepts leave much of the model's accuracy unexplained, and the values below rank "
+            "only what they do explain. A later layer, more concepts, more images or more steps usually "
+            "explain more."
         )
     if scores.random_completeness >= low:
         return (
