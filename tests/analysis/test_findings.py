@@ -62,6 +62,18 @@ def test_a_passenger_who_looks_like_the_bus_is_no_wrong_label(make, box, likely)
     assert table["row"][table["likely"]].tolist() == likely
 
 
+@pytest.mark.parametrize(
+    ("centres", "sizes", "expected"),
+    [([0, 0, 0, 9], [50] * 4, ["01", "02", "12"]), ([0, 2, 9], [80, 80, 2], ["01"])],
+)
+def test_confusion_among_few_concepts(make, centres, sizes, expected):
+    labels = np.repeat(range(len(sizes)), sizes)
+    vectors = np.random.default_rng(0).standard_normal((len(labels), 8))
+    vectors[:, :2] += np.column_stack([np.array(centres)[labels], np.full(len(labels), 6)])
+    found = make(vectors, labels).findings().query("kind == 'confusion'")
+    assert sorted("".join(sorted(pair)) for pair in found["concepts"]) == expected
+
+
 def test_a_concept_that_was_not_learned(make):
     labels = np.repeat(range(6), 30)
     vectors = np.random.default_rng(0).standard_normal((180, 16)) + 8 * np.eye(16)[labels]

@@ -1,16 +1,20 @@
 """Which pairs of concepts are confused beyond doubt.
 
 Overlap alone does not tell: where nothing was learned every pair overlaps, and a large concept overlaps
-everything. A confused pair is mixed, and its two concepts also pick each other out from among the rest.
+everything. A confused pair is mixed, and stands out from the other concepts in one of two ways: its concepts
+pick each other as neighbours, or they are alike to each other while both are apart from some other.
 """
 
 import numpy as np
 from scipy.special import bdtrc
 
-from conceptlens.analysis.intervals import MUTUAL, wilson
+from conceptlens.analysis.intervals import MUTUAL, wilson_ends
+from conceptlens.analysis.metrics import ratio
 from conceptlens.analysis.pairs import Pairs
 
-MIXED, SURELY_MIXED = 0.3, 0.1  # limits on the mixing and on its interval's lower end
+# A pair's mixing is the sum of its two overlaps: 0 for concepts that are apart, and about 1 for the same.
+APART, MIXED = 0.1, 0.3
+ALIKE = 0.4  # of the overlap under shuffled labels, both ways
 ALPHA = 0.02
 
 
@@ -21,24 +25,22 @@ def confused(
 
     `sizes` counts each concept's independent samples, and is 0 for a concept that has too few to judge.
     """
-    count, judged = len(sizes), np.flatnonzero(sizes)
-    counts = np.bincount(labels, minlength=count)
-    met = pairs.rival >= 0
-    rivals = np.zeros((count, count))
+    judged, met = np.flatnonzero(sizes), pairs.rival >= 0
+    rivals = np.zeros_like(overlap)
     np.add.at(rivals, (labels[met], labels[pairs.rival[met]]), 1)
-    # The two overlaps add up to 0 for concepts that are apart, and to about 1 for concepts that are alike.
-    mixing = overlap + overlap.T
-    found = {}
-    for first, second in judged[np.argwhere(np.triu(mixing[np.ix_(judged, judged)] >= MIXED, 1))].tolist():
-        ways = [(first, second), (second, first)]
-        lowest = sum(wilson(overlap[a, b], sizes[a] / MUTUAL)[1] for a, b in ways)
-        shares = [rivals[a, b] / counts[a] for a, b in ways]
-        chances = [counts[b] / (len(labels) - counts[a]) for a, b in ways]
-        p_value = min(
-            bdtrc(round(share * sizes[a]) - 1, sizes[a], chance)
-            for (a, _), share, chance in zip(ways, shares, chances, strict=True)
-        )
-        alone = counts[first] + counts[second] == len(labels)
-        if lowest >= SURELY_MIXED and (alone or p_value * len(judged) * (len(judged) - 1) < ALPHA):
-            found[max(ways, key=lambda way: overlap[way])] = lowest * (sum(shares) - sum(chances) + alone)
-    return sorted(found, key=lambda pair: -found[pair])
+    overlap, rivals = overlap[np.ix_(judged, judged)], rivals[np.ix_(judged, judged)]
+    counts, sizes = np.bincount(labels, minlength=len(sizes))[judged], sizes[judged, None]
+
+    low = wilson_ends(overlap, sizes / MUTUAL)[0]
+    mixing, surely = overlap + overlap.T, low + low.T
+    shares, chances = rivals / counts[:, None], np.minimum(ratio(counts, len(labels) - counts[:, None]), 1)
+    p_values = bdtrc(np.round(shares * sizes).astype(int) - 1, sizes, chances)
+    picks = p_values * len(judged) * (len(judged) - 1) < ALPHA
+    alike = (low >= ALIKE * counts / (counts + counts[:, None])) & (mixing < APART).any(1, keepdims=True)
+    stands_out = picks | picks.T | (alike & alike.T) | (len(judged) == 2)
+
+    found = np.argwhere(np.triu((mixing >= MIXED) & (surely >= APART) & stands_out, 1))
+    excess = shares - chances
+    found = found[np.argsort(-(surely * (excess + excess.T))[*found.T], kind="stable")]
+    ordered = np.where((overlap >= overlap.T)[*found.T][:, None], found, found[:, ::-1])
+    return [(first, second) for first, second in judged[ordered].tolist()]

@@ -10,7 +10,7 @@ from conceptlens.analysis.grouping import centroids, members
 from conceptlens.analysis.metrics import precision
 from conceptlens.analysis.outliers import spread
 
-ENOUGH = 8  # samples of both concepts, before a label is called wrong
+ENOUGH = 10  # samples of both concepts, before a label is called wrong
 APART = 3.0  # standard deviations between the two concepts, likewise
 FALSE_ALARMS = 0.05  # expected in a study whose labels are all right
 

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from conceptlens.api.compare import Comparison
+    from conceptlens.naming.vocabulary import Vocabulary
     from conceptlens.pipeline.predictions import Outcomes
 
 
@@ -37,8 +38,8 @@ class Study(Inspection):
     """
 
     def __init__(self, path: Path | str, *, model: Any = None, **options: Any) -> None:
-        for name in options.keys() - Options.__annotations__.keys():
-            raise unknown("option", name, Options.__annotations__)
+        if strange := options.keys() - Options.__annotations__.keys():
+            raise unknown("option", min(strange), Options.__annotations__)
         self.model, self.options = model, Options(**options)
         super().__init__(path, self.options)
 
@@ -68,7 +69,9 @@ class Study(Inspection):
         min_score: float | None = None,
         out: Path | str | None = None,
         device: str | None = None,
-        **naming: Any,
+        encoder: str | None = None,
+        vocabulary: Vocabulary = None,
+        crops: int | None = None,
     ) -> Page:
         """Writes `report.html` into the study, or to `out`, and returns its path, which a notebook displays.
 
@@ -76,7 +79,7 @@ class Study(Inspection):
             names: Whether to name sub-concepts and confusions.
             predictions: A COCO results file, or "model" for the detector's own output, to find weak spots.
             min_score: Predictions below it do not count. By default the score with the best F1.
-            naming: `encoder`, `vocabulary` and `crops`.
+            encoder, vocabulary, crops: For the names: a text-image model, its words, and the most crops.
         """
         from conceptlens.report.study import write_report
 
@@ -87,7 +90,9 @@ class Study(Inspection):
         if names:
             from conceptlens.pipeline.names import add_names
 
-            add_names(self.folder, results, device=device, **naming)
+            add_names(
+                self.folder, results, encoder=encoder, vocabulary=vocabulary, device=device, crops=crops
+            )
         else:
             results.names_missing = "This report was written without names."
         if outcomes is not None:

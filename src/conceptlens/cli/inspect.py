@@ -161,8 +161,10 @@ def similar(
 ) -> None:
     """The samples that the model sees as most like one object."""
     opened = _open(study, **study_options)
-    region = {"annotation": annotation, "mask": mask, "box": numbers(box, "--box")}
-    table = opened.similar(image, concept, layer, top=top, **region, **again)
+    corners = numbers(box, "--box")
+    table = opened.similar(
+        image, concept, layer, top=top, annotation=annotation, mask=mask, box=corners, **again
+    )
     title = f"Nearest in {opened.spaces[layer].layer}, by {opened.options.distance} distance"
     _show_samples(table, as_json, title, "The study has no other usable sample.")
 

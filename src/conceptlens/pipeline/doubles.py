@@ -54,7 +54,8 @@ def _meeting(regions: pd.DataFrame) -> np.ndarray:
     images, concepts = (pd.factorize(regions[column])[0] for column in ("image", "concept"))
     boxes = np.reshape(regions["box"].tolist(), (-1, 2, 2)).astype(float)
     sizes, order = (boxes[:, 1] - boxes[:, 0]).prod(1), np.lexsort((boxes[:, 0, 0], images))
-    steps, found = np.arange(len(regions))[:, None].repeat(2, 1), [np.empty((0, 2), int)]
+    steps: np.ndarray = np.arange(len(regions))[:, None].repeat(2, 1)
+    found = [np.empty((0, 2), int)]
     while len(steps := steps[steps[:, 1] + 1 < len(regions)] + [0, 1]):
         first, second = order[steps].T
         steps = steps[(images[first] == images[second]) & (boxes[second, 0, 0] < boxes[first, 1, 0])]

@@ -76,12 +76,13 @@ def _suspects(results: Results) -> Iterator[Finding]:
     if likely.empty or not results.best.learned:
         return
     common = Counter(zip(likely["concept"], likely["suggested"], strict=True)).most_common(3)
-    text = f"{counted(len(likely), 'label')} {'is' if len(likely) == 1 else 'are'} probably wrong."
+    text = f"{counted(len(likely), 'label')} {'looks' if len(likely) == 1 else 'look'} wrong."
     detail = (
         joined([f"{count} × `{own}` looks like `{other}`" for (own, other), count in common])
         + (", among others. " if sum(count for _, count in common) < len(likely) else ". ")
-        + f"The suggested concept fits them better by a cosine of {likely['score'].median():.2f}, against "
-        f"{table['score'].median():+.2f} for a typical sample. Look at each before you change it."
+        + f"The suggested concept fits better by a cosine of {likely['score'].median():.2f}, against "
+        f"{table['score'].median():+.2f} for a typical sample. "
+        "An odd object can have a right label: look before you change it."
     )
     concepts = likely["concept"].unique().tolist()
     yield Finding("suspect labels", text, detail, results.best_layer, concepts, likely["row"].tolist())

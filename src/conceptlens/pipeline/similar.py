@@ -107,9 +107,10 @@ def _region(mask: Mask | None, box: Sequence[float] | None, size: tuple[int, int
         return masks.from_box(box, size)
     if isinstance(mask, Path | str):
         return masks.read_mask(mask, size)
-    if np.shape(mask) != size:
-        raise ConceptLensError(f"The mask has the shape {np.shape(mask)}, and the image {size}.")
-    return masks.encode(np.asarray(mask) > 0)
+    array = np.asarray(mask)
+    if array.shape != size:
+        raise ConceptLensError(f"The mask has the shape {array.shape}, and the image {size}.")
+    return masks.encode(array > 0)
 
 
 def _nearest(

@@ -156,10 +156,16 @@ class Space:
 
         def compute() -> dict[str, np.ndarray]:
             with bar(f"Neighbours in {self.layer}", len(self) if len(self) >= SLOW else 0) as advance:
-                options = {"k": k, "distance": spaces.distance, "count": len(spaces.concepts)}
-                return vars(
-                    all_pairs(self.vectors, self.labels, groups=self.groups, advance=advance, **options)
+                found = all_pairs(
+                    self.vectors,
+                    self.labels,
+                    k=k,
+                    distance=spaces.distance,
+                    groups=self.groups,
+                    count=len(spaces.concepts),
+                    advance=advance,
                 )
+            return vars(found)
 
         return Pairs(**self.folder.cached("pairs", self._key(k, spaces.exclude_same_image), compute))
 
