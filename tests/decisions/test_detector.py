@@ -90,6 +90,15 @@ def test_a_detector_of_other_things_is_refused_until_its_classes_are_named(label
     assert outcomes(folder, "model").objects["missed"].sum() == 6  # from the cache, without the model
 
 
+@pytest.mark.parametrize("names", [["cat", "kiwi", "dog"], ["0", "1", "2"]])
+def test_a_detector_that_finds_nothing_misses_everything(labels, tmp_path, monkeypatch, names):
+    nothing = torch.empty(0, 4), torch.empty(0), torch.empty(0, dtype=torch.long)
+    monkeypatch.setattr(Network, "detect", lambda self, batch: [nothing] * len(batch))
+    study = fit(detector(names), labels(), out=tmp_path / "study", **OPTIONS)
+    for _ in range(2):
+        assert outcomes(study.folder, "model", model=detector(names)).objects["missed"].all()
+
+
 def test_a_model_that_is_no_detector_is_refused(labels, tmp_path):
     model = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 8, 8))
     folder = fit(model, labels(), out=tmp_path / "study", layers=["0"], **OPTIONS).folder

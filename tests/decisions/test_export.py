@@ -91,6 +91,12 @@ def test_the_suspects_open_as_coco(study, folder, tmp_path):
     assert len(COCO(study.export(path, top=20)).anns) in (20, 21, 22)
 
 
+@pytest.mark.parametrize(("own", "exported"), [([7, 3, 20], [7, 3, 20]), ([0, 1, 2], [1, 2, 3])])
+def test_categories_keep_their_ids_unless_one_is_0(study, tmp_path, own, exported):
+    study.folder.data = replace(study.folder.data, categories=list(zip(own, NAMES.tolist(), strict=True)))
+    assert list(COCO(study.export(tmp_path / "suspects.json")).cats) == exported
+
+
 @pytest.mark.parametrize("name", ["manifest.json", "shards/new.parquet", "index/new.parquet", "t.xlsx"])
 def test_a_studys_own_files_are_safe(folder, cli, name):
     before = {path: path.read_bytes() for path in folder.path.rglob("*") if path.is_file()}

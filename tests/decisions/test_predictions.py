@@ -81,6 +81,7 @@ def corners(entry):
     ("change", "message"),
     [
         (corners, "corners"),
+        (lambda entry: {"bbox": [2.5 * value for value in entry["bbox"]]}, "Hardly any box"),
         (lambda entry: {"bbox": [value / 128 for value in entry["bbox"]]}, "pixels"),
         (lambda entry: {"image_id": entry["image_id"] + 1000}, "for an image of the study"),
         (lambda entry: {"category_id": 5 - entry["category_id"]}, "numbered differently"),
@@ -112,7 +113,17 @@ def test_what_is_left_out_or_assumed_is_noted(folder, tmp_path):
     (tmp_path / "r.json").write_text(json.dumps(entries), "utf-8-sig")
     notes = " ".join(outcomes(folder, tmp_path / "r.json").notes)
     assert "90.0% of 60" in notes and "1 image, whose objects count as missed: `000003.png`" in notes
-    assert "1 prediction for other images" in notes and "`category 40`" in notes
+    assert "1 prediction for images outside" in notes and "`category 40`" in notes
+
+
+def test_a_stated_box_that_contradicts_its_mask_gives_way(folder, tmp_path):
+    other = StudyFolder(folder.path)
+    other.regions = folder.regions.assign(
+        box=[box + np.array([0, 0, 90, 0]) for box in folder.regions["box"]]
+    )
+    found = outcomes(other, saved(tmp_path / "r.json", results(folder, MISSED)))
+    assert found.objects["missed"].tolist() == MISSED.tolist()
+    assert any("For 60 annotations" in note for note in found.notes)
 
 
 def test_min_score(run):

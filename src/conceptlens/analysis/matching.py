@@ -32,11 +32,13 @@ def touching(labels: pd.DataFrame, detections: pd.DataFrame) -> pd.DataFrame:
     label_boxes, boxes = labels[BOX].to_numpy(float), detections[BOX].to_numpy(float)
     crowd = labels["crowd"].to_numpy(np.uint8)
     in_image = detections.groupby("image").indices
-    found = [np.empty((2, 0), int)]
+    found, ious = [np.empty((2, 0), int)], [np.empty(0)]
     for image, rows in labels.groupby("image").indices.items():
         if (near := in_image.get(image)) is not None:
-            i, j = np.nonzero(coco_mask.iou(boxes[near], label_boxes[rows], crowd[rows]) >= MIN_IOU)
+            iou = np.asarray(coco_mask.iou(boxes[near], label_boxes[rows], crowd[rows]))
+            i, j = np.nonzero(iou >= MIN_IOU)
             found.append(np.stack([rows[j], near[i]]))
+            ious.append(iou[i, j])
     label, detection = np.concatenate(found, axis=1)
     pairs = pd.DataFrame(
         {
@@ -45,6 +47,7 @@ def touching(labels: pd.DataFrame, detections: pd.DataFrame) -> pd.DataFrame:
             "labelled": labels["concept"].to_numpy()[label],
             "detected": detections["concept"].to_numpy()[detection],
             "crowd": crowd[label].astype(bool),
+            "iou": np.concatenate(ious),
             "score": detections["score"].to_numpy(float)[detection],
         }
     )

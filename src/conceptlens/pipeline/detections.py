@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -48,9 +48,12 @@ def read_detections(folder: StudyFolder, path: Path) -> Detections:
             f"No prediction in {path} is for an image of the study: the first is for "
             f"{shown(entries[0].get('image_id'))}. Use the label file's image ids, or the images' file names."
         )
-    notes = [] if here.all() else [f"Left out: {counted((~here).sum(), 'prediction')} for other images."]
+    notes = (
+        []
+        if here.all()
+        else [f"Left out: {counted((~here).sum(), 'prediction')} for images outside the study."]
+    )
     table = table[here].reset_index(drop=True)
-    _check_not_corners(folder, table, path)
     return Detections(str(path), table, concepts, notes)
 
 
@@ -61,7 +64,7 @@ def _table(folder: StudyFolder, entries: list[Any]) -> pd.DataFrame:
     boxes = _numbers([entry.get("bbox") or _mask_box(entry) for entry in entries], "bbox", (4,))
     table = pd.DataFrame(boxes, columns=BOX).assign(
         score=_numbers([entry.get("score") for entry in entries], "score", ()),
-        image=_mapped(entries, "image_id", lambda id: images.get(identifier(id))),
+        image=_mapped(entries, "image_id", lambda id: images.get(identifier(id)) or images.get(id)),
     )
     if all("category_name" in entry for entry in entries):
         return table.assign(concept=_mapped(entries, "category_name", concept_by_name(folder)))
@@ -104,31 +107,20 @@ def _mapped(entries: list[dict[str, Any]], field: str, convert: Callable[[Any], 
     return [converted[value] for value in values]
 
 
-def _image_names(folder: StudyFolder) -> dict[int | str, str]:
+def _image_names(folder: StudyFolder) -> dict[int | str, str | None]:
     """Images by the label file's id, by name, or by a file name or stem that only one of them has."""
     images = folder.samples.drop_duplicates("image")
-    aliases: dict[int | str, set[str]] = {}
-    ids: dict[int | str, set[str]] = {}
+    by_id: dict[int | str, str] = {}
+    by_name: dict[int | str, str | None] = {}
     for name, id in zip(images["image"].tolist(), images["image_id"].tolist(), strict=True):
-        file = PureWindowsPath(name)
-        stem = int(file.stem) if file.stem.isdecimal() and len(file.stem) < 19 else file.stem
-        if pd.isna(id) or id == file.stem:
-            aliases.setdefault(stem, set()).add(name)
-        if not pd.isna(id):
-            ids.setdefault(identifier(id), set()).add(name)
-        # A number is an id: the stem "7" must not answer for the image whose id is 7.
-        for alias in (name, file.name, file.stem):
-            if isinstance(identifier(alias), str):
-                aliases.setdefault(identifier(alias), set()).add(name)
-    return {key: names.pop() for key, names in (aliases | ids).items() if len(names) == 1}
-
-
-def _check_not_corners(folder: StudyFolder, table: pd.DataFrame, path: Path) -> None:
-    """Corners, read as position and size, have no size below its position, and often leave the image."""
-    sizes = (
-        folder.samples.drop_duplicates("image").set_index("image").loc[table["image"], ["width", "height"]]
-    )
-    start, extent = np.hsplit(table[BOX].to_numpy(), 2)
-    outside = (start + extent > 1.1 * sizes.to_numpy()).any(1)
-    if (extent >= start).all() and outside.mean() > 0.1 and (extent <= 1.1 * sizes.to_numpy()).all():
-        raise ConceptLensError(f"The boxes in {path} are corners, [x0, y0, x1, y1]. {FORM}")
+        file = name.replace("\\", "/").rpartition("/")[2]
+        stem, has_id = file.rpartition(".")[0] or file, not pd.isna(id)
+        aliases: set[int | str] = {name, file, stem}
+        # Beside ids of its own, a number is an id: 7 does not mean 0007.jpg.
+        if stem.isdecimal() and len(stem) < 19 and (not has_id or id == stem):
+            aliases.add(int(stem))
+        for alias in aliases:
+            by_name[alias] = None if alias in by_name else name
+        if has_id:
+            by_id[identifier(id)] = name
+    return by_name | by_id

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from conceptlens.pipeline.plan import Job
 
 PLACEHOLDER = re.compile(r"(LABEL_)?\d+")
+BY_NAME = "Give a COCO results file with a `category_name` in each entry."
 COLUMNS = 6  # x0, y0, x1, y1 as shares of the image, score, label
 
 Content = tuple[str, bool]  # an image's digest, and whether it is read upright
@@ -54,6 +55,8 @@ def own_detections(folder: StudyFolder, model: Any = None, device: str | None = 
         )
     ]
     if not names:
+        if not any(isinstance(id, int) for id, _ in folder.data.categories):
+            raise ConceptLensError(f"The detector's classes have no names, and the labels no ids. {BY_NAME}")
         notes.append("The detector's classes have no names, so they are read as the labels' categories.")
         named = labels.astype("category").map(concept_by_id(folder)).astype("str")
         return Detections("the model", table.assign(concept=named, id=labels), concepts, notes)
@@ -69,7 +72,7 @@ def _classes(folder: StudyFolder, names: list[str]) -> list[str]:
     if set(classes).isdisjoint(concepts):
         raise ConceptLensError(
             f"The detector's classes ({listing(names)}) are none of the study's concepts "
-            f"({listing(concepts)}). Give a COCO results file with a `category_name` in each entry."
+            f"({listing(concepts)}). {BY_NAME}"
         )
     return classes
 

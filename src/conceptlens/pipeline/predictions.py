@@ -1,7 +1,7 @@
 """A detector's predictions, matched to a study's labels."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 
 from conceptlens.analysis.matching import BOX, MIN_IOU, match, touching
+from conceptlens.data import masks
 from conceptlens.errors import ConceptLensError
-from conceptlens.pipeline.classes import counted_from, swapped
 from conceptlens.pipeline.detections import Detections, read_detections
+from conceptlens.pipeline.misfits import check_file, with_checked_ids
 from conceptlens.pipeline.wording import counted, listing
 from conceptlens.store.folder import StudyFolder
 
 OWN = "model"
-DOUBTFUL_RECALL = 0.1
-MEND = "Give a results file with the label file's category ids, or with a `category_name` in each entry."
+SLACK = 16  # pixels by which any box may differ from its mask's
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,11 @@ def outcomes(
     else:
         found = read_detections(folder, Path(predictions))
     labels = _labels(folder, found.concepts)
-    found, pairs = _fitted(folder, found, touching(labels, found.table))
+    pairs = touching(labels, found.table)
+    if "id" in found.table:
+        found, pairs = with_checked_ids(folder, found, pairs)
+    if predictions != OWN:
+        check_file(labels, found, pairs)
     matches = match(labels, found.table, pairs, min_score)
     objects = labels[["image", "concept", "annotation_id", "area"]].assign(
         missed=matches.missed,
@@ -54,55 +58,35 @@ def outcomes(
         row=pd.Index(folder.samples["key"]).get_indexer(labels["key"]),
     )
     objects = objects[~labels["crowd"]].reset_index(drop=True)
-    notes = [_summary(objects, matches.min_score, min_score is None), *_doubts(objects, found), *found.notes]
+    notes = [_summary(objects, matches.min_score, min_score is None), *_doubts(labels, found), *found.notes]
     return Outcomes(objects, matches.min_score, notes)
 
 
 def _labels(folder: StudyFolder, concepts: set[str]) -> pd.DataFrame:
     regions = folder.regions
-    judged = regions["concept"].isin(concepts) & regions["image"].isin(folder.samples["image"])
-    labels = regions[judged].drop(columns=["height", "width"]).reset_index(drop=True)
+    has_sample = regions.groupby("image")["key"].transform("count") > 0
+    judged = regions["concept"].isin(concepts) & has_sample
+    labels = regions[judged].reset_index(drop=True)
     if labels["crowd"].all():
         raise ConceptLensError(f"{folder.path} has no single objects to match: only crowd regions.")
+    boxes, wrong = _boxes(labels)
+    return labels.assign(**dict(zip(BOX, boxes.T, strict=True)), wrong_box=wrong)
+
+
+def _boxes(labels: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """The label file's own boxes, as COCO's evaluation takes them, unless they contradict their masks.
+
+    Also returns which ones do: some converters write corners or centres into `bbox`.
+    """
     corners = np.array(labels["box"].tolist(), float)
-    labels[BOX] = np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
-    return labels
-
-
-def _fitted(folder: StudyFolder, found: Detections, pairs: pd.DataFrame) -> tuple[Detections, pd.DataFrame]:
-    """Boxes in other units, or classes numbered in another way, must not read as a detector that fails."""
-    if pairs.empty:
-        raise ConceptLensError(
-            f"No box of {found.source} lies on a labelled object. Boxes are [x, y, width, height] in the "
-            "pixels of the original image, and image ids are those of the study's label file."
-        )
-    table, notes = found.table, list(found.notes)
-    if "id" in table and (places := counted_from(folder, table["id"], _best(pairs))):
-        start, concepts = places
-        table = table.assign(concept=concepts)
-        pairs = pairs.assign(detected=concepts.to_numpy()[pairs["detection"]])
-        notes.append(
-            f"The predicted classes are not the labels' ids: they count the categories from {start}."
-        )
-    classes = sorted(table["concept"].unique())
-    if found.concepts.isdisjoint(classes):
-        raise ConceptLensError(
-            f"No class of {found.source} is a concept of the study: {listing(classes)}. {MEND}"
-        )
-    if others := swapped(_best(pairs)):
-        examples = ", ".join(f"`{concept}` as `{others[concept]}`" for concept in list(others)[:3])
-        raise ConceptLensError(
-            f"The classes of {found.source} are numbered differently from the labels: it mostly detects "
-            f"{examples}. {MEND}"
-        )
-    if unknown := sorted(set(classes) - found.concepts - {name for _, name in folder.data.categories}):
-        notes.append(f"The predictions have classes that the labels lack: {listing(unknown)}.")
-    return replace(found, table=table, notes=notes), pairs
-
-
-def _best(pairs: pd.DataFrame) -> pd.DataFrame:
-    """The best detection on each object."""
-    return pairs[~pairs["crowd"]].drop_duplicates("label")
+    stated = np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
+    sizes = labels[["height", "width"]].to_numpy().tolist()
+    masked = masks.coco.toBbox(
+        [{"size": size, "counts": runs} for size, runs in zip(sizes, labels["mask"], strict=True)]
+    )
+    apart = np.abs(stated - masked) > np.maximum(np.tile(masked[:, 2:], 2) / 2, SLACK)
+    wrong = apart.any(1) & ~labels["from_box"].to_numpy()
+    return np.where(wrong[:, None], masked, stated), wrong
 
 
 def _summary(objects: pd.DataFrame, min_score: float, chosen: bool) -> str:
@@ -113,10 +97,10 @@ def _summary(objects: pd.DataFrame, min_score: float, chosen: bool) -> str:
     )
 
 
-def _doubts(objects: pd.DataFrame, found: Detections) -> Iterator[str]:
-    if 1 - objects["missed"].mean() < DOUBTFUL_RECALL:
-        yield "So few objects are found that the predictions may be for other images, or in other units."
-    if empty := objects["image"][~objects["image"].isin(found.table["image"])].unique().tolist():
+def _doubts(labels: pd.DataFrame, found: Detections) -> Iterator[str]:
+    if wrong := labels["wrong_box"].sum():
+        yield f"For {counted(wrong, 'annotation')}, the mask's box replaces a `bbox` that contradicts it."
+    if empty := sorted(set(labels["image"].tolist()) - set(found.table["image"].unique().tolist())):
         yield (
             f"There is no prediction for {counted(len(empty), 'image')}, whose objects count as missed: "
             f"{listing(empty, 3)}."

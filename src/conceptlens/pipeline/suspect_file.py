@@ -22,9 +22,8 @@ def suspect_file(space: Space, top: int | None = None) -> Record:
         raise ConceptLensError(f"`top` must be 1 or more, not {top}.")
     folder, regions = space.folder, _suspect_regions(space, top)
     if regions.empty:
-        note(
-            "No label is wrong beyond doubt, so the file has no annotations. --top N takes the most suspect."
-        )
+        why = "The study is too small to judge labels" if top else "No label is wrong beyond doubt"
+        note(f"{why}, so the file has no annotations.{'' if top else ' --top N takes the most suspect.'}")
     images, categories = regions.drop_duplicates("image"), _category_ids(folder)
     image_ids = dict(zip(images["image"], _ids(images["image_id"].tolist()), strict=True))
     ids = _ids(regions["annotation_id"].tolist())
@@ -73,7 +72,8 @@ def _category_ids(folder: StudyFolder) -> dict[str, int]:
     own: dict[str, Any] = {}
     for id, name in [*folder.data.categories, *((None, name) for name in folder.regions["concept"].unique())]:
         own.setdefault(name, id)
-    return dict(zip(own, _ids(list(own.values())), strict=True))
+    # CVAT reads category 0 as "no label".
+    return dict(zip(own, _ids([id or None for id in own.values()]), strict=True))
 
 
 def _annotation(region: Any) -> Record:
