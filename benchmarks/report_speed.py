@@ -20,8 +20,8 @@ def in_browser(name: str, path: Path) -> dict:
     line = {"report": name, "MB": path.stat().st_size / 1e6}
     with chromium() as browser:
         page = browser.new_page(viewport=LAPTOP)
-        meter = page.context.new_cdp_session(page)
-        meter.send("Performance.enable", {"timeDomain": "threadTicks"})
+        meter = browser.new_browser_cdp_session()
+        page.wait_for_timeout(2000)  # until the browser itself has started
 
         def measure(step, action, done):
             start, busy = time.perf_counter(), busy_seconds(meter)
@@ -42,8 +42,8 @@ def in_browser(name: str, path: Path) -> dict:
 
 
 def busy_seconds(meter) -> float:
-    metrics = meter.send("Performance.getMetrics")["metrics"]
-    return next(metric["value"] for metric in metrics if metric["name"] == "TaskDuration")
+    """The CPU time of all of the browser's processes."""
+    return sum(process["cpuTime"] for process in meter.send("SystemInfo.getProcessInfo")["processInfo"])
 
 
 def main() -> None:
