@@ -3,12 +3,14 @@
 import runpy
 from pathlib import Path
 
+import huggingface_hub
 import pytest
 import timm
 import torch
 import torchvision
 import transformers
-from tiny_models import assert_aligned, noise, opened
+from tiny_models import Forward, assert_aligned, noise, opened
+from torchvision.models.detection.transform import GeneralizedRCNNTransform
 
 from conceptlens.errors import ConceptLensError
 from conceptlens.models.network import open_network
@@ -81,6 +83,21 @@ def test_a_torchvision_detector_gives_its_own_boxes_and_keeps_its_sizes():
     assert (model.transform.min_size, model.transform.max_size) == ((100,), 300)
 
 
+def test_the_padding_of_a_wrapped_detector_is_cut_off():
+    """Its own transform makes 128×384 of the image, and pads that to 256×512."""
+    transform = GeneralizedRCNNTransform(128, 512, [0.5] * 3, [0.5] * 3, size_divisible=256)
+    body = torch.nn.Sequential(*list(torchvision.models.resnet18().children())[:6])
+    model = Forward(lambda m, x: m.body(m.resize(x)[0].tensors), resize=transform, body=body)
+    with opened(model, (100, 300)) as network:
+        assert (network.layer("body").height, network.layer("body").width) == (16, 48)
+        assert_aligned(network, "body", slack=1)
+
+
+def test_a_model_without_blocks_has_three_default_layers():
+    with open_network("torchvision:ssd300_vgg16", untrained=True) as network:
+        assert len(network.default_layers()) == 3
+
+
 def test_clip_is_read_through_its_image_tower():
     sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 16}
     config = transformers.CLIPConfig(
@@ -136,6 +153,16 @@ def test_dinov2_gets_a_multiple_of_its_patches():
         assert network.size == (476, 644)
     with open_network("hf:facebook/dinov2-small", size=(56, 98)) as network:
         assert_aligned(network, "encoder.layer.3")
+
+
+@pytest.mark.parametrize("model", ["timm:resnet18.a1_in1k", "hf:microsoft/swin-tiny-patch4-window7-224"])
+def test_a_downloaded_model_opens_without_the_hub(model, monkeypatch):
+    with open_network(model, size=224) as network:
+        fingerprint = network.fingerprint
+    client = type(huggingface_hub.get_session())
+    monkeypatch.setattr(client, "send", lambda *_, **__: pytest.fail("the hub was asked"))
+    with open_network(model, size=224) as network:
+        assert network.fingerprint == fingerprint
 
 
 def test_timm_normalises_as_its_own_transform_does():

@@ -11,8 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from conceptlens.models.fingerprint import Signature
+from conceptlens.models.marks import Uses, mark, origin_of, uses_of
 from conceptlens.models.places import LOST, Lattice, Origin
-from conceptlens.models.tracing import Tracer, Uses, mark, origin_of, uses_of
+from conceptlens.models.tracing import Tracer
 
 #: The name of the model's own output, which `named_modules()` leaves empty.
 ROOT = "output"

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -88,20 +89,24 @@ def recognises(model: nn.Module) -> bool:
     return comes_from(model, "transformers") and hasattr(model, "base_model_prefix")
 
 
-def _processor(model: Any) -> Any:
+def _processor(name: str) -> Any:
     """None for a model that was made or saved without one."""
+    from huggingface_hub import try_to_load_from_cache
     from transformers import AutoImageProcessor
 
     try:
-        return (
-            model.name_or_path and _cached_first(AutoImageProcessor.from_pretrained, model.name_or_path)
-        ) or None
+        # By its folder, because by name transformers asks the hub about files that the model does not have.
+        cached = None if Path(name).is_dir() else try_to_load_from_cache(name, "preprocessor_config.json")
+        with _quiet():
+            return AutoImageProcessor.from_pretrained(
+                Path(cached).parent if isinstance(cached, str) else name, trust_remote_code=False
+            )
     except (OSError, ValueError):
         return None
 
 
 def normalisation(model: Any) -> tuple[Any, Any] | None:
-    if (processor := _processor(model)) is None:
+    if not model.name_or_path or (processor := _processor(model.name_or_path)) is None:
         return None
     if config := getattr(processor, "data_config", None):  # a timm model in a wrapper
         return config["mean"], config["std"]
