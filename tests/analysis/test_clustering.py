@@ -110,3 +110,5 @@ def test_bic_finds_planted_gaussians():
         [ellipses[name].mean() for name in ("major", "minor", "angle")], [1.2, 0.4, 30], rtol=0.05
     )
     assert len(best_mixture(own, 5).weights) == 1
+    with_strays = best_mixture(np.vstack([own, [[90, 90], [95, 99]]]), 5)
+    assert_allclose(with_strays.ellipses()["x"], [own[:, 0].mean()])

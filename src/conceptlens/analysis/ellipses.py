@@ -23,13 +23,17 @@ class Mixture:
     bic: float
 
     def ellipses(self) -> dict[str, np.ndarray]:
-        """The 1σ contours: half axes, and the major one's angle in degrees."""
-        variances, axes = np.linalg.eigh(self.covariances)
+        """The 1σ contours: half axes, and the major one's angle in degrees.
+
+        A component that only takes up one or two strays has no shape, and is left out.
+        """
+        shown = self.weights * len(self.labels) > 2.5
+        variances, axes = np.linalg.eigh(self.covariances[shown])
         return {
-            "component": np.arange(len(self.weights)),
-            "weight": self.weights,
-            "x": self.means[:, 0],
-            "y": self.means[:, 1],
+            "component": np.flatnonzero(shown),
+            "weight": self.weights[shown],
+            "x": self.means[shown, 0],
+            "y": self.means[shown, 1],
             "major": np.sqrt(variances[:, 1]),
             "minor": np.sqrt(variances[:, 0]),
             "angle": np.degrees(np.arctan2(axes[:, 1, 1], axes[:, 0, 1])) % 180,
