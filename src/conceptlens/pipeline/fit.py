@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
-from importlib.metadata import version
 from pathlib import Path
 
 from torch import Tensor
@@ -23,10 +22,9 @@ from conceptlens.pipeline.workers import Cluster, Workers, connect
 from conceptlens.progress import bar, note
 from conceptlens.store import writer
 from conceptlens.store.index import read_index
-from conceptlens.store.manifest import DataRecord, LayerShape, Manifest, ModelRecord
+from conceptlens.store.manifest import DataRecord, LayerShape, Manifest, ModelRecord, library_versions
 from conceptlens.store.shards import DamagedFile
 
-LIBRARIES = ("conceptlens", "torch", "torchvision", "timm", "transformers", "numpy", "pillow")
 SHAPED_BY_LABELS = (
     "These LoCEs were drawn toward their concept's global vector. The labels have thus shaped them: "
     "precision, purity and separation look better than the model is, and wrong labels are harder to find."
@@ -102,7 +100,7 @@ def _manifest(fit: Fit) -> Manifest:
         size = max(each.height for each in shapes), max(each.width for each in shapes)
         shapes.append(LayerShape(combined_name(names), sum(each.channels for each in shapes), *size))
     model = ModelRecord(fit.name, network.source, dict(network.options), network.fingerprint, [*network.size])
-    return Manifest(model, shapes, asdict(fit.settings), {name: version(name) for name in LIBRARIES})
+    return Manifest(model, shapes, asdict(fit.settings), library_versions())
 
 
 def _refuse_other_data(study: Path, manifest: Manifest, jobs: Sequence[Job]) -> None:

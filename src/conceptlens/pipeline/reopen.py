@@ -33,7 +33,7 @@ def reopen(
         if network.fingerprint != record.fingerprint:
             raise ConceptLensError(
                 f"The model's weights or preprocessing are not those that {folder.path} was fitted with. "
-                "Pass the original model, or fit a new study."
+                f"Pass the original model, or fit a new study.{folder.manifest.upgrades()}"
             )
         yield network
 

@@ -124,7 +124,7 @@ def connect(cluster: Cluster, network: Network) -> Iterator[Workers]:
         count = min(cluster.workers or gpus or (cores if cores < 8 else cores // 2), gpus or cores, cores)
         largest = min(int(node["Resources"]["CPU"]) for node in ray.nodes() if node["Resources"].get("CPU"))
         threads = 1 if gpus else min(cores // count, largest)
-        options = cluster.options | {"device": "cuda" if gpus else "cpu"}
+        options = cluster.options | network.options | {"device": "cuda" if gpus else "cpu"}
         remote = ray.remote(
             num_cpus=threads, num_gpus=int(gpus > 0), max_restarts=RETRIES, max_task_retries=RETRIES
         )(Worker)

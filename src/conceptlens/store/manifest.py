@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass, field
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,11 @@ from conceptlens.files import atomic
 FORMAT = 1
 KIND = "conceptlens study"
 NAME = "manifest.json"
+LIBRARIES = ("conceptlens", "torch", "torchvision", "timm", "transformers", "numpy", "pillow")
+
+
+def library_versions() -> dict[str, str]:
+    return {name: version(name) for name in LIBRARIES}
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,14 @@ class Manifest:
     settings: dict[str, Any]  # recipe, seed, per_instance and all else that decides a LoCE
     versions: dict[str, str]
     data: DataRecord | None = None  # absent until a fit has finished
+
+    def upgrades(self) -> str:
+        """For an error about the model's hash, which covers the steps of the forward pass."""
+        now = library_versions()
+        changed = [f"{name} {old}" for name, old in self.versions.items() if now.get(name, old) != old]
+        return f" The study was fitted with {', '.join(changed)}, which may compute otherwise." * bool(
+            changed
+        )
 
     def write(self, folder: Path) -> None:
         content = {"kind": KIND, "format": FORMAT, **asdict(self)}

@@ -66,7 +66,7 @@ def start(study: Path, wanted: Manifest) -> Manifest:
     if changed:
         raise ConceptLensError(
             f"{study} was fitted with other settings: {'; '.join(changed)}. It is left as it was: "
-            "choose another folder, or delete this one."
+            f"choose another folder, or delete this one.{stored.upgrades()}"
         )
     return stored
 
