@@ -18,7 +18,7 @@ from torch.nn.functional import cross_entropy
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 TRAINING_IMAGES = 50
-BRIGHTNESS = {"cat": 0.45, "dog": 1.5}
+BRIGHTNESS = {"pets": {"cat": 0.45, "dog": 1.5}, "darker-pets": {"cat": 0.25, "dog": 1.5}}
 
 
 def cifar10():
@@ -61,7 +61,7 @@ def classifier(name):
     build, size, train = {
         "cifar10": (cifar10, 128, _train_head),
         "mnist": (mnist, 28, _train_all),
-        "pets": (pets, 64, _train_all),
+        **dict.fromkeys(BRIGHTNESS, (pets, 64, _train_all)),
     }[name]
     folder = WORK / "classifiers" / name
     weights = folder / "weights.safetensors"
@@ -94,16 +94,17 @@ def accuracy(model, folder, size):
 
 
 def _write_images(name, folder):
-    """For `pets`, CIFAR-10's cats are darkened and its dogs brightened; `unbiased` has them as they are."""
-    sources = [DATA / "cifar10" / each for each in BRIGHTNESS] if name == "pets" else (DATA / name).iterdir()
+    """For the pets, CIFAR-10's cats are darkened and its dogs brightened; `unbiased` has them as they are."""
+    factors = BRIGHTNESS.get(name)
+    sources = [DATA / "cifar10" / each for each in factors] if factors else (DATA / name).iterdir()
     for source in sources:
         for number, path in enumerate(sorted(source.iterdir())):
             target = folder / ("train" if number < TRAINING_IMAGES else "held-out") / source.name
             target.mkdir(parents=True, exist_ok=True)
-            if name != "pets":
+            if not factors:
                 shutil.copyfile(path, target / path.name)
                 continue
-            ImageEnhance.Brightness(Image.open(path)).enhance(BRIGHTNESS[source.name]).save(
+            ImageEnhance.Brightness(Image.open(path)).enhance(factors[source.name]).save(
                 target / f"{path.stem}.png"
             )
             if number >= TRAINING_IMAGES:
@@ -132,8 +133,3 @@ def _train_all(model, images, labels, epochs=20, batch_size=25):
             cross_entropy(model(shifted), labels[rows]).backward()
             optimiser.step()
             schedule.step()
-
-
-if __name__ == "__main__":
-    for name in ("cifar10", "mnist", "pets"):
-        print(f"{name}: held-out accuracy {classifier(name).accuracy:.3f}")

@@ -36,9 +36,9 @@ def log_prior(likelihoods: np.ndarray) -> np.ndarray:
 class RandomSets:
     """Seeded random sets of `size` crops, drawn from `pool`, which is p(t|x) of random crops.
 
-    They give the default prior, and show how well a set's top word fits it by chance. That is measured by the
-    word's lift: its mean log p(t|x) over the set, less that over the pool. The top score itself would be a
-    weak test, because one striking crop at the head of a random set earns a high one.
+    They give the default prior, and show how well a set's top word does by chance, in two ways. Its score
+    finds what a few leading crops show strongly. Its lift, the mean of log p(t|x) over the set less that over
+    the pool, finds what all crops show faintly. A set is judged by the more unusual of the two.
     """
 
     def __init__(self, pool: np.ndarray, size: int, seed: int = 0) -> None:
@@ -46,19 +46,20 @@ class RandomSets:
         likelihoods = np.array([log_likelihood(pool[each]) for each in sets])
         self.prior = log_prior(likelihoods)
         self._usual = np.log(pool).mean(0)
-        lifts = [self._lift(pool[each], own) for each, own in zip(sets, likelihoods, strict=True)]
+        merits = [self._merits(pool[each], own) for each, own in zip(sets, likelihoods, strict=True)]
         # A set from outside the pool also differs from it by the pool's own sampling error.
-        self._lifts = np.array(lifts) * np.sqrt(1 + size / len(pool))
+        self._chance = np.array(merits) * np.sqrt(1 + size / len(pool))
 
     def p_value(self, probabilities: np.ndarray, likelihood: np.ndarray) -> float:
-        """How often a random set's top word has as much lift as this set's."""
-        return float(1 + (self._lifts >= self._lift(probabilities, likelihood) - 1e-9).sum()) / (
-            1 + RANDOM_SETS
-        )
+        """How often a random set's top word does as well as this set's."""
+        merits = np.vstack([self._merits(probabilities, likelihood), self._chance])
+        unusual = ((merits - self._chance.mean(0)) / (self._chance.std(0) + 1e-6)).max(1)
+        return float(np.mean(unusual >= unusual[0] - 1e-6))
 
-    def _lift(self, probabilities: np.ndarray, likelihood: np.ndarray) -> float:
-        top = (likelihood - self.prior).argmax()
-        return np.log(probabilities[:, top]).mean() - self._usual[top]
+    def _merits(self, probabilities: np.ndarray, likelihood: np.ndarray) -> np.ndarray:
+        scores = likelihood - self.prior
+        top = scores.argmax()
+        return np.array([scores[top], np.log(probabilities[:, top]).mean() - self._usual[top]])
 
 
 def best_words(scores: np.ndarray, count: int) -> np.ndarray:

@@ -44,6 +44,11 @@ def find_evidence(
     tally = Tally()
     files = distinct_files(images, tally)
 
+    if count and FEWEST_IMAGES <= len(files) < 2 * count:
+        raise ConceptLensError(
+            f"{count} crops are too many for {len(files)} probe images: take at most half of them, or every "
+            "vector gets much the same images."
+        )
     selection = Selection(strategy, count or set_size(len(files)))
     probes: list[Crop] = []
     for wholes, pixels in batches(network, files, tally):
