@@ -13,7 +13,7 @@ from common import COCO_IMAGES, DETR, EFFICIENTNET, first_images, fresh, table, 
 
 import conceptlens as cl
 from conceptlens.models.network import open_network
-from conceptlens.pipeline import calibrate
+from conceptlens.pipeline.fitting import calibrate
 
 MODELS = {"EfficientNet-B0": (EFFICIENTNET, 20, 150), "DETR": (DETR, 4, 28)}
 SIZE = (480, 640)

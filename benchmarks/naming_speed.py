@@ -11,7 +11,7 @@ from common import COCO, EFFICIENTNET, command, table, timed
 
 from conceptlens.models.network import open_network
 from conceptlens.naming.encoder import Encoder
-from conceptlens.pipeline.describe import describe
+from conceptlens.pipeline.directions.describe import describe
 
 IMAGES = COCO.with_name("images")
 

@@ -13,8 +13,8 @@ from conceptlens.naming.description import Evidence, describe_evidence
 from conceptlens.naming.encoder import Encoder
 from conceptlens.naming.selection import pool_size
 from conceptlens.naming.vocabulary import load_words
-from conceptlens.pipeline.probe import find_evidence
-from conceptlens.pipeline.sample_crops import sample_crops
+from conceptlens.pipeline.directions.probe import find_evidence
+from conceptlens.pipeline.words.sample_crops import sample_crops
 from conceptlens.store.folder import StudyFolder
 
 MODEL, LAYER, IMAGES = "timm:resnet18.a1_in1k", "layer2", COCO.with_name("images")

@@ -15,10 +15,10 @@ from conceptlens.analysis.distances import neighbours
 from conceptlens.analysis.metrics import precision
 from conceptlens.loce import reading
 from conceptlens.loce.resample import resize
-from conceptlens.pipeline.catalogue import stored_jobs
-from conceptlens.pipeline.fitter import decode_targets
-from conceptlens.pipeline.reopen import fitter_of, reopen
-from conceptlens.pipeline.stream import stream
+from conceptlens.pipeline.fitting.catalogue import stored_jobs
+from conceptlens.pipeline.fitting.fitter import decode_targets
+from conceptlens.pipeline.fitting.reopen import fitter_of, reopen
+from conceptlens.pipeline.fitting.stream import stream
 
 LAYERS = {
     "DETR-R50": (DETR, (480, 640), ["encoder.layers.1"]),

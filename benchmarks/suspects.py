@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 from conceptlens.analysis.distances import neighbours
 from conceptlens.analysis.suspects import suspects
 from conceptlens.api.study import Study
-from conceptlens.pipeline.space import Space
+from conceptlens.pipeline.reading.space import Space
 
 SEEDS, SWAPPED, LEAST = 20, 0.05, 10
 

@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from conceptlens.pipeline.findings import findings
-from conceptlens.pipeline.results import Estimate, Name, WeakSpot
+from conceptlens.pipeline.reading.findings import findings
+from conceptlens.pipeline.reading.results import Estimate, Name, WeakSpot
 
 
 def kinds(study):

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 from conceptlens.api.study import Study
 from conceptlens.errors import ConceptLensError
-from conceptlens.pipeline import space
+from conceptlens.pipeline.reading import space
 
 
 @pytest.mark.parametrize("distance", ["cosine", "euclidean"])

@@ -11,7 +11,7 @@ from transformers import YolosConfig, YolosForObjectDetection
 from conceptlens.api.fit import fit
 from conceptlens.errors import ConceptLensError
 from conceptlens.models.network import Network
-from conceptlens.pipeline.predictions import outcomes
+from conceptlens.pipeline.mistakes.predictions import outcomes
 
 SIZES = [(64, 96), (120, 60), (80, 80), (50, 200)]
 OPTIONS = {"size": (64, 64), "device": "cpu"}

@@ -14,7 +14,7 @@ from conceptlens.data import masks
 from conceptlens.data.dataset import Tally
 from conceptlens.data.formats import open_dataset
 from conceptlens.errors import ConceptLensError
-from conceptlens.pipeline import export
+from conceptlens.pipeline.reading import export
 
 NAMES = np.array(["=1+1", 'a "b",\nc', "猫"])
 TRUE = np.arange(60) % 3

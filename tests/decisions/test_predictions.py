@@ -7,8 +7,8 @@ from detectors import planted_study, results, saved
 
 from conceptlens.data import masks
 from conceptlens.errors import ConceptLensError
-from conceptlens.pipeline.classes import concept_by_name
-from conceptlens.pipeline.predictions import outcomes
+from conceptlens.pipeline.mistakes.classes import concept_by_name
+from conceptlens.pipeline.mistakes.predictions import outcomes
 from conceptlens.store.folder import StudyFolder
 
 MISSED = np.arange(60) % 7 == 0

@@ -5,10 +5,10 @@ import pytest
 from detectors import planted_study, results, saved
 
 from conceptlens.api.study import Study
-from conceptlens.pipeline.analyse import analyse
-from conceptlens.pipeline.findings import findings
-from conceptlens.pipeline.predictions import outcomes
-from conceptlens.pipeline.weak_spots import add_weak_spots
+from conceptlens.pipeline.mistakes.predictions import outcomes
+from conceptlens.pipeline.mistakes.weak_spots import add_weak_spots
+from conceptlens.pipeline.reading.analyse import analyse
+from conceptlens.pipeline.reading.findings import findings
 
 
 @pytest.fixture(scope="module")

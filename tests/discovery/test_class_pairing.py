@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from conceptlens.errors import ConceptLensError
-from conceptlens.pipeline.examples import Pairing, class_names
+from conceptlens.pipeline.directions.examples import Pairing, class_names
 
 IMAGENET = {0: "tench, Tinca tinca", 1: "crane", 2: "crane", 3: "Cardigan, Welsh corgi", 4: "cardigan"}
 

@@ -13,7 +13,7 @@ from synthetic import synthetic_study
 from conceptlens.api.discover import cavs, discover
 from conceptlens.api.discovered import open_discovery
 from conceptlens.errors import ConceptLensError
-from conceptlens.pipeline import discover as pipeline
+from conceptlens.pipeline.directions import discover as pipeline
 
 QUICK = {
     "layer": "patches",

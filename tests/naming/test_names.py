@@ -10,9 +10,9 @@ import conceptlens as cl
 from conceptlens.data.images import file_digest
 from conceptlens.errors import ConceptLensError
 from conceptlens.naming.encoder import Encoder
-from conceptlens.pipeline.analyse import analyse
-from conceptlens.pipeline.names import add_names
-from conceptlens.pipeline.traits import Traits
+from conceptlens.pipeline.reading.analyse import analyse
+from conceptlens.pipeline.words.names import add_names
+from conceptlens.pipeline.words.traits import Traits
 
 # Concept, the direction of its LoCEs, colour and side. Cyan and blue are one hue to the measured traits.
 GROUPS = [

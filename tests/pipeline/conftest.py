@@ -1,7 +1,7 @@
 import pytest
 import tiny
 
-from conceptlens.pipeline.fitter import Fitter
+from conceptlens.pipeline.fitting.fitter import Fitter
 
 
 @pytest.fixture(scope="session")

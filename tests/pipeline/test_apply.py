@@ -8,8 +8,8 @@ from PIL import Image
 from scipy.stats import pearsonr
 
 import conceptlens as cl
-from conceptlens.pipeline.query import embed
-from conceptlens.pipeline.robustness import pearson
+from conceptlens.pipeline.applying.query import embed
+from conceptlens.pipeline.applying.robustness import pearson
 
 
 def test_a_query_gives_the_vector_that_the_study_holds(clean):

@@ -12,8 +12,8 @@ import conceptlens as cl
 from conceptlens.data import masks
 from conceptlens.models import devices
 from conceptlens.models.network import Network
-from conceptlens.pipeline import fitter, plan
-from conceptlens.pipeline.statistics import Statistics
+from conceptlens.pipeline.fitting import fitter, plan
+from conceptlens.pipeline.fitting.statistics import Statistics
 
 
 def grids_of(study, rows, layer=4):

@@ -4,7 +4,7 @@ import signal
 import pytest
 import tiny
 
-from conceptlens.pipeline import calibrate, workers
+from conceptlens.pipeline.fitting import calibrate, workers
 
 ray = pytest.importorskip("ray")
 

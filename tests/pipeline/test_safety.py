@@ -13,8 +13,8 @@ import pytest
 import tiny
 
 import conceptlens as cl
-from conceptlens.pipeline import shard_buffer
-from conceptlens.pipeline.fitter import Fitter
+from conceptlens.pipeline.fitting import shard_buffer
+from conceptlens.pipeline.fitting.fitter import Fitter
 from conceptlens.pipeline.scenes import draw_scenes
 from conceptlens.store import shards, writer
 
@@ -107,7 +107,7 @@ def test_a_full_disk_is_named_and_the_run_resumes(labels, clean, tmp_path, cli, 
 KILLED = """
 import os, sys, tiny
 from conceptlens.models import devices
-from conceptlens.pipeline import shard_buffer
+from conceptlens.pipeline.fitting import shard_buffer
 shard_buffer.MAX_SAMPLES, devices.batch_size, sync = 24, lambda *_: 8, os.fsync
 for moment in range(1, 12):
     if (child := os.fork()) == 0:

@@ -8,7 +8,7 @@ from conceptlens.data.formats import open_dataset
 from conceptlens.data.text import clean_name
 from conceptlens.errors import ConceptLensError, unknown
 from conceptlens.models.options import ModelOptions
-from conceptlens.pipeline.settings import Settings
+from conceptlens.pipeline.fitting.settings import Settings
 
 Names = Sequence[str] | str | None
 

@@ -7,8 +7,8 @@ from typing import Any
 from conceptlens.api.arguments import Names, concept_names, listed, sort_options
 from conceptlens.data.formats import open_dataset
 from conceptlens.models.network import open_network
-from conceptlens.pipeline.check import Check, check_run
-from conceptlens.pipeline.settings import Settings
+from conceptlens.pipeline.fitting.check import Check, check_run
+from conceptlens.pipeline.fitting.settings import Settings
 from conceptlens.report.contact_sheet import check_png, contact_sheet, save_png
 
 

@@ -7,8 +7,8 @@ from typing import Any
 from conceptlens.api.inspection import Inspection
 from conceptlens.api.notebook import Page
 from conceptlens.errors import ConceptLensError
-from conceptlens.pipeline.compare import Changes, Layers, changes
-from conceptlens.pipeline.space import Options, Spaces
+from conceptlens.pipeline.reading.compare import Changes, Layers, changes
+from conceptlens.pipeline.reading.space import Options, Spaces
 from conceptlens.store.folder import StudyFolder
 
 

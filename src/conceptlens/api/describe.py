@@ -13,8 +13,8 @@ from conceptlens.models.network import open_network
 from conceptlens.models.options import ModelOptions
 from conceptlens.naming.encoder import Encoder
 from conceptlens.naming.vocabulary import Vocabulary
-from conceptlens.pipeline import describe as pipeline
-from conceptlens.pipeline.probe import Images
+from conceptlens.pipeline.directions import describe as pipeline
+from conceptlens.pipeline.directions.probe import Images
 from conceptlens.report.descriptions import Descriptions
 
 

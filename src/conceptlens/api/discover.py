@@ -18,11 +18,11 @@ from conceptlens.naming.checkpoint import EncoderUnavailable
 from conceptlens.naming.encoder import Encoder
 from conceptlens.naming.selection import STRATEGIES, set_size
 from conceptlens.naming.vocabulary import Vocabulary, load_words
-from conceptlens.pipeline import discover as pipeline
-from conceptlens.pipeline.cavs import Cavs, fit_cavs
-from conceptlens.pipeline.describe import describe
-from conceptlens.pipeline.examples import Classes
-from conceptlens.pipeline.probe import FEWEST_IMAGES
+from conceptlens.pipeline.directions import discover as pipeline
+from conceptlens.pipeline.directions.cavs import Cavs, fit_cavs
+from conceptlens.pipeline.directions.describe import describe
+from conceptlens.pipeline.directions.examples import Classes
+from conceptlens.pipeline.directions.probe import FEWEST_IMAGES
 from conceptlens.progress import note
 from conceptlens.report.discovery import write_report
 from conceptlens.store import discovery as store

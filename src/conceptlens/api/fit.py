@@ -10,12 +10,12 @@ from conceptlens.data.formats import open_dataset
 from conceptlens.errors import ConceptLensError
 from conceptlens.models.network import open_network
 from conceptlens.naming.vocabulary import load_words
-from conceptlens.pipeline.fit import Fit, fit_study
+from conceptlens.pipeline.fitting.fit import Fit, fit_study
+from conceptlens.pipeline.fitting.settings import Settings
+from conceptlens.pipeline.fitting.statistics import content_hash
+from conceptlens.pipeline.fitting.toward import GlobalVectors, global_vectors
+from conceptlens.pipeline.fitting.workers import Cluster
 from conceptlens.pipeline.scenes import HEIGHT, WIDTH, draw_scenes
-from conceptlens.pipeline.settings import Settings
-from conceptlens.pipeline.statistics import content_hash
-from conceptlens.pipeline.toward import GlobalVectors, global_vectors
-from conceptlens.pipeline.workers import Cluster
 from conceptlens.store import writer
 
 DEMO_MODEL = "timm:resnet18.a1_in1k"

@@ -9,12 +9,12 @@ from conceptlens.analysis.grouping import centroids
 from conceptlens.analysis.hierarchy import PURE, SMALL
 from conceptlens.analysis.metrics import overlap_matrix, pairwise_separation
 from conceptlens.errors import ConceptLensError, unknown
-from conceptlens.pipeline import scores, tables
-from conceptlens.pipeline.clusters import Clusters, cluster, method_agreement
-from conceptlens.pipeline.doubles import labelled_twice
-from conceptlens.pipeline.ranking import layer_ranking
-from conceptlens.pipeline.space import Concepts, Options, Space, Spaces
-from conceptlens.pipeline.tables import identified
+from conceptlens.pipeline.reading import scores, tables
+from conceptlens.pipeline.reading.clusters import Clusters, cluster, method_agreement
+from conceptlens.pipeline.reading.doubles import labelled_twice
+from conceptlens.pipeline.reading.ranking import layer_ranking
+from conceptlens.pipeline.reading.space import Concepts, Options, Space, Spaces
+from conceptlens.pipeline.reading.tables import identified
 from conceptlens.store.folder import StudyFolder
 
 BREAKDOWNS = {

@@ -4,12 +4,11 @@ Nothing heavy is imported before a command runs, so that `--help` answers at onc
 """
 
 import errno
-import importlib
-import pkgutil
 import sys
 
 import typer
 
+from conceptlens.cli import apply, check, compare, describe, discover, export, fit, inspect, layers, search
 from conceptlens.errors import ConceptLensError
 from conceptlens.progress import note
 
@@ -19,9 +18,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for module in pkgutil.iter_modules(__path__):
-    if commands := getattr(importlib.import_module(f"{__name__}.{module.name}"), "commands", None):
-        app.add_typer(commands)
+for module in (fit, check, layers, inspect, search, compare, export, apply, discover, describe):
+    app.add_typer(module.commands)
 
 
 def main() -> None:

@@ -18,7 +18,7 @@ from PIL import Image
 
 from conceptlens.data.images import file_digest, read_image
 from conceptlens.errors import ConceptLensError
-from conceptlens.pipeline.results import Results
+from conceptlens.pipeline.reading.results import Results
 from conceptlens.progress import bar
 from conceptlens.report.framing import framed
 from conceptlens.report.page import thumbnail

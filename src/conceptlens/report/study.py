@@ -6,7 +6,7 @@ from pathlib import Path
 from markupsafe import Markup
 
 from conceptlens.data.dataset import Tally
-from conceptlens.pipeline.results import Results
+from conceptlens.pipeline.reading.results import Results
 from conceptlens.progress import note
 from conceptlens.report import evidence as choice
 from conceptlens.report.evidence import Evidence

@@ -6,7 +6,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from conceptlens.errors import unknown
-from conceptlens.pipeline.results import Results
+from conceptlens.pipeline.reading.results import Results
 from conceptlens.report.figures.charts import heat_map, precision_curves
 from conceptlens.report.figures.galleries import outliers, projections, retrieval
 from conceptlens.report.figures.structure import dendrogram, loce_map

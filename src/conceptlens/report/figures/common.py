@@ -6,7 +6,7 @@ from io import BytesIO
 from matplotlib.figure import Figure
 
 from conceptlens.errors import unknown
-from conceptlens.pipeline.results import LayerResults, Results
+from conceptlens.pipeline.reading.results import LayerResults, Results
 
 Concepts = str | Sequence[str] | None
 

@@ -10,7 +10,7 @@ from pandas import DataFrame
 
 from conceptlens.analysis.hierarchy import Tree
 from conceptlens.errors import ConceptLensError
-from conceptlens.pipeline.results import Results
+from conceptlens.pipeline.reading.results import Results
 from conceptlens.report.figures.common import Concepts, concepts_of, layer_of, plain, sheet
 from conceptlens.report.palette import GREY, colour, marker
 from conceptlens.store.folder import StudyFolder

@@ -1,0 +1,1 @@
+"""CAVs without masks: trained, discovered and described."""

@@ -1,0 +1,1 @@
+"""Fits a study: plans, batches, resuming and Ray."""

@@ -1,0 +1,1 @@
+"""Joins a study to a detector's predictions."""

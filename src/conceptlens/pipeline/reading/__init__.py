@@ -1,0 +1,1 @@
+"""From a study's LoCEs to tables, findings, comparisons and exports."""

@@ -1,0 +1,1 @@
+"""Joins a study to words: names for what it found, and search by text."""
