@@ -57,12 +57,13 @@ def true_sets(crops, concepts):
     )
     found = dict(zip(groups, describe(sets, pool, Encoder()), strict=True))
     full, half = (describe(sets[:12], pool, Encoder(precision=each)) for each in ("fp32", "bf16"))
+    same = sum(a.common == b.common for a, b in zip(full, half, strict=True))
     return {
         "categories": len(found),
         "named": sum(each.common is not None for each in found.values()),
         "exact name first": sum(each.top[0] == name for name, each in found.items()),
         "exact name in the top 5": sum(name in each.top for name, each in found.items()),
-        "same name in bfloat16": f"{sum(a.common == b.common for a, b in zip(full, half, strict=True))} of 12",
+        "same name in bfloat16": f"{same} of 12",
     }
 
 

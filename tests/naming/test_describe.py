@@ -13,7 +13,8 @@ import torch
 
 def build():
     conv = torch.nn.Conv2d(3, 3, 16, stride=16, bias=False)
-    conv.weight.data = torch.tensor([[1.0, -1, -1], [-1, -1, 1], [0, 0, 0]])[:, :, None, None].repeat(1, 1, 16, 16)
+    mixes = torch.tensor([[1.0, -1, -1], [-1, -1, 1], [0, 0, 0]])
+    conv.weight.data = mixes[:, :, None, None].repeat(1, 1, 16, 16)
     return torch.nn.Sequential(conv, torch.nn.ReLU())
 """
 FEEDING = {"layer": "1", "size": (48, 64), "mean": [0, 0, 0], "std": [1, 1, 1]}

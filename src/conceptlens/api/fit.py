@@ -91,9 +91,15 @@ def run(
     if vocabulary is not None:
         load_words(vocabulary)  # a mistake here should not wait for the fit
     study = fit(model, data, out, **options)
-    naming = {"encoder": encoder, "vocabulary": vocabulary, "crops": crops, "device": options.get("device")}
-    given = {name: value for name, value in naming.items() if value is not None}
-    study.report(names=names, predictions=predictions, min_score=min_score, **given)
+    study.report(
+        names=names,
+        predictions=predictions,
+        min_score=min_score,
+        device=options.get("device"),
+        encoder=encoder,
+        vocabulary=vocabulary,
+        crops=crops,
+    )
     return study
 
 

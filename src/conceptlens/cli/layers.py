@@ -14,7 +14,7 @@ commands = typer.Typer()
 @commands.command()
 @with_model_options
 def layers(model: Model, model_options: dict[str, Any], as_json: Json = False) -> None:
-    """Lists a model's usable layers with their shapes, and marks the defaults."""
+    """List a model's usable layers with their shapes, and mark the defaults."""
     from conceptlens.api.layers import layers
 
     table = layers(model, **model_options)

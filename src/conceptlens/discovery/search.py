@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -49,7 +50,7 @@ def search_space(classes: int, **given: Sequence[float]) -> list[Settings]:
         Settings(20, 0.18, 0.2, 0.2),
         Settings(30, 0.02, 3.1, 3.1),
     ]
-    changes = [dict(zip(given, values, strict=True)) for values in product(*given.values())]
+    changes: list[dict[str, Any]] = [dict(zip(given, each, strict=True)) for each in product(*given.values())]
     if not changes:
         raise ConceptLensError("A list of settings is empty. Give some values, or leave the option out.")
     return list(dict.fromkeys(replace(each, **change) for change in changes for each in defaults))

@@ -26,7 +26,7 @@ class Mask:
         return rows @ self.crop.to(device).float() @ columns.T
 
 
-def _span(filled: np.ndarray) -> slice:
+def _span(filled: np.ndarray | np.bool) -> slice:
     where = np.flatnonzero(filled)
     return slice(where[0], where[-1] + 1) if len(where) else slice(0, 0)
 

@@ -116,7 +116,8 @@ def draw_scenes(folder: Path, count: int = 140, seed: int = 0) -> Planted:
     """Writes `images/` and a COCO file, `instances.json`."""
     rng, planted = np.random.default_rng(seed), Planted(folder / "instances.json")
     (folder / "images").mkdir(parents=True, exist_ok=True)
-    images, annotations, wrong = [], [], dict(WRONG_LABELS)
+    annotations: list[dict[str, object]] = []
+    images, wrong = [], dict(WRONG_LABELS)
     for number in range(1, count + 1):
         scene = _landscape(rng)
         shown = [str(each) for each in rng.permutation(CONCEPTS)]

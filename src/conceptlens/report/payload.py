@@ -110,7 +110,7 @@ def _tree(dendrogram: Dendrogram) -> Json:
     """The clusters and the branches above them, children before parents."""
     tree = Tree(dendrogram.linkage)
     places: dict[int, int] = {}
-    nodes = []
+    nodes: list[Json] = []
     merges = enumerate(tree.children, tree.n)
     for node, children in chain(((node, []) for node in dendrogram.selected), merges):
         if all(child in places for child in children):

@@ -111,7 +111,7 @@ def read(folder: Path) -> tuple[Record, np.ndarray]:
         raise ConceptLensError(f"{folder} holds no discovered concepts. `conceptlens discover` finds them.")
     try:
         del content["kind"], content["format"]
-        parts = {
+        parts: dict[str, Any] = {
             "model": ModelRecord(**content["model"]),
             "layer": LayerShape(**content["layer"]),
             "scores": Scores(**content["scores"]),

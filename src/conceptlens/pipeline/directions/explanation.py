@@ -24,8 +24,8 @@ def scores(result: Explanation) -> Scores:
 
 
 def trials(found: Found) -> list[dict[str, Any]]:
-    rows = [asdict(trial) | {"chosen": row == found.chosen} for row, trial in enumerate(found.trials)]
-    return [row.pop("settings") | row for row in rows]
+    rows = enumerate(map(asdict, found.trials))
+    return [{**row.pop("settings"), **row, "chosen": number == found.chosen} for number, row in rows]
 
 
 def standard_errors(values: np.ndarray) -> list[float | None]:

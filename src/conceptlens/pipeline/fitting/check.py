@@ -76,7 +76,7 @@ def check_run(
     fits = [(batch, pixels, fitter.fit(batch, pixels)) for batch, pixels in stream(network, trial)]
     seconds = reading + (time.perf_counter() - start) * len(jobs) / len(trial)
 
-    trials = []
+    trials: list[Trial] = []
     for batch, pixels, fitted in fits:
         projections = dict(zip(fitted.keys, fitted.layers[layers[0]]["projections"], strict=True))
         for job, image in zip(batch, pixels.permute(0, 2, 3, 1).numpy(), strict=True):

@@ -65,10 +65,10 @@ def fit_study(fit: Fit, dataset: Callable[[], Dataset]) -> None:
         record = DataRecord(
             *write_catalogue(fit.study, jobs, fit.concepts),
             format=opened.format,
-            source=opened.source and str(opened.source),
+            source=str(opened.source) if opened.source else None,
             categories=[list(pair) for pair in opened.categories.items()],
             supercategories=opened.supercategories,
-            concepts=fit.concepts and list(fit.concepts),
+            concepts=list(fit.concepts) if fit.concepts else None,
             notes=notes,
             skipped=tally.items,
         )

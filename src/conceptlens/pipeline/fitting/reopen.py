@@ -19,7 +19,8 @@ def reopen(
 ) -> Iterator[Network]:
     """`model` and `options` stand in for what the manifest cannot hold, or what has moved."""
     record = folder.manifest.model
-    if model is None and record.source is None:
+    source = record.source if model is None else model
+    if source is None:
         raise ConceptLensError(
             f"{folder.path} was fitted with a module from Python, which it cannot load. "
             "Pass it again as model=, or on the command line as --model file.py:factory."
@@ -27,9 +28,7 @@ def reopen(
     stored = dict(record.options)
     if model is not None and not isinstance(model, str):
         stored.pop("weights", None)  # a module comes with its weights
-    with open_network(
-        record.source if model is None else model, **stored | options, device=device
-    ) as network:
+    with open_network(source, **stored | options, device=device) as network:
         if network.fingerprint != record.fingerprint:
             raise ConceptLensError(
                 f"The model's weights or preprocessing are not those that {folder.path} was fitted with. "
