@@ -91,7 +91,7 @@ def test_the_command_prints_json_writes_the_crops_and_counts_what_it_skips(
     assert "broken.png" in outcome.err
     assert "same.png" in outcome.err
     page = (tmp_path / "page.html").read_text("utf-8")
-    assert page.count("<img") == 12
+    assert page.count("<img src") == 12
     assert "&lt;script&gt;dog" in page
     assert "<script>" not in page
 

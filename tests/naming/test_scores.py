@@ -93,10 +93,10 @@ def test_a_word_for_two_parts_must_fit_both():
     rng = np.random.default_rng(0)
     words = vocabulary(rng)
     shared, special = words.embeddings[:2]
-    assert (
-        contrast([crops(rng, 6, shared, 2 * special), crops(rng, 6, shared)], crops(rng, 20), words).name
-        == "word 0"
-    )
+    parts = [crops(rng, 6, 2 * shared, 3 * special), crops(rng, 6, 2 * shared)]
+    others = crops(rng, 20)
+    assert contrast(parts[:1], others, words).name == "word 1"
+    assert contrast(parts, others, words).name == "word 0"
 
 
 def test_groups_that_do_not_differ_get_no_name_and_a_held_out_auc_of_a_half():

@@ -33,6 +33,14 @@ def log_prior(likelihoods: np.ndarray) -> np.ndarray:
     return largest + np.log(np.exp(likelihoods - largest).mean(0))
 
 
+def _priors_of_the_others(likelihoods: np.ndarray) -> np.ndarray:
+    """For each set, `log_prior` of all other sets."""
+    nothing = np.full_like(likelihoods[:1], -np.inf)
+    before = np.logaddexp.accumulate(np.vstack([nothing, likelihoods[:-1]]))
+    after = np.logaddexp.accumulate(np.vstack([nothing, likelihoods[:0:-1]]))[::-1]
+    return np.logaddexp(before, after) - np.log(len(likelihoods) - 1)
+
+
 class RandomSets:
     """Seeded random sets of `size` crops, drawn from `pool`, which is p(t|x) of random crops.
 
@@ -46,18 +54,20 @@ class RandomSets:
         likelihoods = np.array([log_likelihood(pool[each]) for each in sets])
         self.prior = log_prior(likelihoods)
         self._usual = np.log(pool).mean(0)
-        merits = [self._merits(pool[each], own) for each, own in zip(sets, likelihoods, strict=True)]
-        # A set from outside the pool also differs from it by the pool's own sampling error.
-        self._chance = np.array(merits) * np.sqrt(1 + size / len(pool))
+        # Each set is judged as one from outside would be: it has no part in the prior, and it also differs
+        # from the pool by the pool's own sampling error.
+        spread, centre = np.sqrt(1 + size / len(pool)), likelihoods.mean(0)
+        scores = centre + spread * (likelihoods - centre) - _priors_of_the_others(likelihoods)
+        merits = [self._merits(pool[each], own) for each, own in zip(sets, scores, strict=True)]
+        self._chance = np.array(merits) * [1, spread]
 
     def p_value(self, probabilities: np.ndarray, likelihood: np.ndarray) -> float:
         """How often a random set's top word does as well as this set's."""
-        merits = np.vstack([self._merits(probabilities, likelihood), self._chance])
+        merits = np.vstack([self._merits(probabilities, likelihood - self.prior), self._chance])
         unusual = ((merits - self._chance.mean(0)) / (self._chance.std(0) + 1e-6)).max(1)
         return float(np.mean(unusual >= unusual[0] - 1e-6))
 
-    def _merits(self, probabilities: np.ndarray, likelihood: np.ndarray) -> np.ndarray:
-        scores = likelihood - self.prior
+    def _merits(self, probabilities: np.ndarray, scores: np.ndarray) -> np.ndarray:
         top = scores.argmax()
         return np.array([scores[top], np.log(probabilities[:, top]).mean() - self._usual[top]])
 

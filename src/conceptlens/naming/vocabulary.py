@@ -53,7 +53,7 @@ def _read_lines(path: Path) -> list[str]:
     try:
         return read_text(path).splitlines()
     except Unusable as error:
-        raise ConceptLensError(str(error).replace("label file", "vocabulary", 1)) from None
+        raise Unusable(error.reason.replace("label file", "vocabulary"), error.detail) from None
 
 
 def prompt(word: str) -> str:
