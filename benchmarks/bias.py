@@ -1,7 +1,10 @@
 """A network trained on darkened cats and brightened dogs: what does "cat" rest on after the first block?
 
 The concept is named from the folder's own images, as by default, and from the unrelated COCO photographs.
+An argument sets the number of seeds.
 """
+
+import sys
 
 from class_names import ACCEPTED, fits
 from classifiers import BRIGHTNESS, accuracy, classifier
@@ -11,7 +14,7 @@ from conceptlens.api.describe import describe
 from conceptlens.api.discover import discover
 
 LAYER = "blocks.0"
-SEEDS = range(3)
+SEEDS = range(int(sys.argv[1]) if sys.argv[1:] else 1)
 
 
 def rows_of(name, net, seed):

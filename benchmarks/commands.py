@@ -1,16 +1,18 @@
 """Seconds for every command, in a new process and through the API, on a small and a large input.
 
-The small input is 24 generated scenes with ResNet-18, and the large one the COCO images with EfficientNet-B0.
-Commands on class folders get 40 and 400 CIFAR-10 images. Each side starts with its own empty caches, and
-the API's times leave out imports. Arguments choose the inputs.
+The small input is 24 generated scenes with ResNet-18, and the large one the COCO images with EfficientNet-B0
+at 240×320. Commands on class folders get 40 and 400 CIFAR-10 images. Each side starts with its own empty
+caches, and the API's times leave out imports. Arguments choose the inputs.
 """
 
+import importlib
 import os
+import pkgutil
 import shutil
 import sys
 
 import numpy as np
-from common import COCO, COCO_IMAGES, DATA, EFFICIENTNET, command, fresh, table, timed
+from common import COCO, COCO_IMAGES, DATA, EFFICIENTNET, HALF_SIZE, command, fresh, table, timed
 
 import conceptlens as cl
 from conceptlens.pipeline.scenes import draw_scenes
@@ -91,6 +93,7 @@ def measure(inputs, through):
         name = f"`{arguments[0]}{' --no-names' * ('--no-names' in arguments)}`"
         name += " again" * (name in seconds)
         seconds[name] = command(*arguments).seconds if through == "CLI" else timed(call)
+        print(f"{through} {name}: {seconds[name]:.1f} s", file=sys.stderr)
     return seconds
 
 
@@ -98,9 +101,10 @@ def main():
     scenes = draw_scenes(fresh("scenes"), 24).labels
     inputs = {
         "small": (RESNET, scenes, scenes.parent / "images", (256, 288), "apple", class_folders("few", 40)),
-        "large": (EFFICIENTNET, COCO, COCO_IMAGES, (480, 640), "car", class_folders("many", 400)),
+        "large": (EFFICIENTNET, COCO, COCO_IMAGES, HALF_SIZE, "car", class_folders("many", 400)),
     }
-    measure(inputs["small"], "API")  # imports
+    for module in pkgutil.walk_packages(cl.__path__, "conceptlens."):
+        importlib.import_module(module.name)
     columns = {
         f"{name}, {through}": measure(inputs[name], through)
         for name in sys.argv[1:] or inputs

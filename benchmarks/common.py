@@ -20,6 +20,8 @@ WORK = Path(os.environ.get("CONCEPTLENS_BENCHMARK_DIR", Path(tempfile.gettempdir
 WORK.mkdir(parents=True, exist_ok=True)
 
 EFFICIENTNET = "timm:efficientnet_b0.ra_in1k"
+# For benchmarks of many passes. It also gives whatever is not the model a larger share of the time.
+HALF_SIZE = (240, 320)
 DETR = "hf:facebook/detr-resnet-50"
 STUDIES = {
     "demo": ["demo", "--no-names"],

@@ -1,4 +1,4 @@
-"""`fit` at scale and under stress, with EfficientNet-B0. Arguments choose parts: growth, ray, kills, bf16."""
+"""`fit` at scale and under stress: EfficientNet-B0 at 240×320. Name parts to run: growth, kills, bf16."""
 
 import json
 import random
@@ -8,10 +8,12 @@ import time
 from pathlib import Path
 
 import numpy as np
-from common import COCO, COCO_IMAGES, EFFICIENTNET, WORK, command, first_images, fresh, table
+from common import COCO, COCO_IMAGES, EFFICIENTNET, HALF_SIZE, WORK, command, fresh, table
 from PIL import Image
 
 import conceptlens as cl
+
+FIT = ["fit", EFFICIENTNET, "--size", "{}x{}".format(*HALF_SIZE)]
 
 
 def multiplied(times):
@@ -40,7 +42,7 @@ def multiplied(times):
 
 
 def fit(labels, name, *options):
-    return command("fit", EFFICIENTNET, labels, "-o", fresh(name), *options)
+    return command(*FIT, labels, "-o", fresh(name), *options)
 
 
 def agreement(a, b):
@@ -55,26 +57,24 @@ def agreement(a, b):
 
 
 def growth():
-    """Ten times as many distinct images."""
-    runs = {"415": fit(COCO, "once"), "4,150": fit(multiplied(10), "tenfold")}
+    """Ten times as many distinct images, locally and on Ray. Start-up is included."""
+    labels = multiplied(10)
+    runs = {
+        "415": fit(COCO, "once"),
+        "4,150": fit(labels, "local"),
+        "4,150 on Ray": fit(labels, "ray", "--ray", "local"),
+    }
     table([{"Images": name, "Seconds": run.seconds, "Peak GB": run.peak_gb} for name, run in runs.items()])
-    small, large = runs.values()
+    small, large, remote = runs.values()
     print(f"Time: {large.seconds / small.seconds:.1f}×. Memory: {large.peak_gb / small.peak_gb:.2f}×.")
-
-
-def ray():
-    labels = multiplied(3)
-    local, remote = fit(labels, "local"), fit(labels, "ray", "--ray", "local")
-    print(f"1,245 images: {local.seconds:.0f} s locally, {remote.seconds:.0f} s on Ray, start-up included.")
-    print(f"Throughput: {local.seconds / remote.seconds:.2f}× (target 0.8).", agreement("local", "ray"))
+    print(f"Ray's throughput: {large.seconds / remote.seconds:.2f}×.", agreement("local", "ray"))
 
 
 def kills():
     """Each kill comes at a random moment after the command has begun to write."""
-    rng, options = random.Random(0), [first_images(415), "--images", COCO_IMAGES]
-    fit(options[0], "clean", *options[1:])
-    out, killed = fresh("killed"), 0
-    program = [Path(sys.executable).with_name("conceptlens"), "fit", EFFICIENTNET, *options, "-o", out]
+    fit(COCO, "clean")
+    rng, out, killed = random.Random(0), fresh("killed"), 0
+    program = [Path(sys.executable).with_name("conceptlens"), *FIT, COCO, "-o", out]
     while killed < 20:
         (out / ".lock").unlink(missing_ok=True)
         with subprocess.Popen(program, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
@@ -102,5 +102,5 @@ def bf16():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["growth", "ray", "kills", "bf16"]:
-        {"growth": growth, "ray": ray, "kills": kills, "bf16": bf16}[part]()
+    for part in sys.argv[1:] or ["growth", "kills", "bf16"]:
+        {"growth": growth, "kills": kills, "bf16": bf16}[part]()

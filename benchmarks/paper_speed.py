@@ -1,9 +1,11 @@
 """The `paper` recipe against its literal implementation: agreement in float64, and time in float32."""
 
-import literal
 import numpy as np
 import torch
 from common import table, timed
+
+# isort: split
+import literal
 
 from conceptlens.loce.probe import Probe
 from conceptlens.loce.recipe import Recipe

@@ -38,7 +38,8 @@ TITLES = {
     8: "IoU by layer",
     9: "Mean IoU of the global methods",
     10: "Precision@k",
-    11: "Absolute separation in the last layer (DETR: the deep one)",
+    11: "Absolute separation in the last layer (detectors: the deep one)",
+    "unseen": "A concept that is no training class, in the layer of Table 11",
 }
 STARTS, RESOLUTIONS = ("ones", "normal", "uniform", "zeros"), (50, 100, 150, 200)
 
@@ -73,6 +74,15 @@ def retrieval(study, layer, position):
         yield 10, position, f"{group} @5", f"{mean:.2f}"
 
 
+def unseen(study, layer, concept):
+    """The paper's capybaras."""
+    row = study.metrics("concept", layer).set_index("concept").loc[concept]
+    yield "unseen", "", "IoU", f"{row.iou:.2f}"
+    yield "unseen", "", "Separation", f"{row.separation:.2f}"
+    yield "unseen", "", "Precision@5 / chance", f"{row.precision:.2f} / {row.precision_control:.2f}"
+    yield "unseen", "", "Closest concept", study.samples["concept"].iat[int(row.closest_other_row)]
+
+
 def cells(model, size, ablation, application, options):
     """Yields each cell as its table's number, its row, its column and its text."""
     layers = list(dict.fromkeys([*ablation, *application]))
@@ -97,9 +107,11 @@ def cells(model, size, ablation, application, options):
             yield 9, positions[layer], "LoCE", f"{study.folder.fits(layer).iou.mean():.2f}"
     for row in study.robustness(images=options.noise_images).itertuples():
         yield 6, positions[row.layer], f"{row.noise[0].upper()} {row.level:.2%}", f"{row.r:.2f}"
-    best = application[-2] if model == MODELS["DETR"].model else application[-1]
+    best = application[-2 if model in (MODELS["DETR"].model, MODELS["YOLOv5"].model) else -1]
     for row in study.metrics("concept", best).itertuples():
         yield 11, "", row.concept, f"{row.separation:.2f}"
+    if options.unseen in study.concepts:
+        yield from unseen(study, best, options.unseen)
     print(f"{model}: {len(study.samples)} samples in {study.samples['image'].nunique()} images.")
 
 
@@ -115,9 +127,10 @@ def main():
     parser.add_argument("--size", type=lambda text: tuple(map(int, text.split("x"))))
     parser.add_argument("--data", default=COCO)
     parser.add_argument("--concepts", type=commas, help="Default: the paper's 19 for COCO, otherwise all.")
+    parser.add_argument("--unseen", default="giraffe", help="A concept that is none of the model's classes.")
     parser.add_argument("--recipe", default="released", choices=["released", "paper"])
-    parser.add_argument("--ablation-images", type=int, default=50)
-    parser.add_argument("--noise-images", type=int, default=12)
+    parser.add_argument("--ablation-images", type=int, default=25)
+    parser.add_argument("--noise-images", type=int, default=6)
     options = parser.parse_args()
     options.concepts = options.concepts or (CONCEPTS if options.data == COCO else None)
 
@@ -132,8 +145,10 @@ def main():
             label = f"{name} {row}".strip()
             theirs = PAPER[str(number)].get(label, {}).get(column)
             tables[number][label][column] = f"{text} ({theirs})" if theirs else text
-    for number, rows in sorted(tables.items()):
-        print(f"### Table {number}: {TITLES[number]}\n")
+    for number, title in TITLES.items():
+        if not (rows := tables[number]):
+            continue
+        print(f"## {title}\n" if number == "unseen" else f"## Table {number}: {title}\n")
         if number == 11:
             rows = pd.DataFrame(rows).to_dict("index")
         table([{"": row, **columns} for row, columns in rows.items()])

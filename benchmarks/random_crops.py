@@ -47,30 +47,27 @@ def random_sets(kind, crops, size):
     }
 
 
-def true_sets(crops, concepts):
-    """Ten crops of each category that has them. Twelve are described again in both precisions."""
-    rng = np.random.default_rng(0)
-    groups = {name: rows for name, rows in concepts.groupby(concepts).indices.items() if len(rows) >= 10}
-    sets, pool = (
-        [drawn([crops[row] for row in rows], 10, rng) for rows in groups.values()],
-        drawn(crops, 64, rng),
-    )
+def true_sets(groups):
+    """Twelve of the categories are described again in float32."""
+    sets = list(groups.values())
+    pool = drawn([crop for each in sets for crop in each], 64, np.random.default_rng(0))
     found = dict(zip(groups, describe(sets, pool, Encoder()), strict=True))
-    full, half = (describe(sets[:12], pool, Encoder(precision=each)) for each in ("fp32", "bf16"))
-    same = sum(a.common == b.common for a, b in zip(full, half, strict=True))
+    full = describe(sets[:12], pool, Encoder(precision="fp32"))
+    same = sum(a.common == b.common for a, b in zip(full, found.values(), strict=False))
     return {
         "categories": len(found),
         "named": sum(each.common is not None for each in found.values()),
         "exact name first": sum(each.top[0] == name for name, each in found.items()),
         "exact name in the top 5": sum(name in each.top for name, each in found.items()),
-        "same name in bfloat16": f"{same} of 12",
+        "encoder": Encoder().towers.dtype,
+        "same name in float32": f"{same} of 12",
     }
 
 
 def alone_and_in_a_batch():
     """Each run starts from an empty cache."""
     runs = []
-    for only in ([4], [1, 2, 4, 5]):
+    for only in ([4], [1, 4, 5]):
         with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, CONCEPTLENS_CACHE=cache):
             found = cl.describe(
                 MODEL, IMAGES, layer=LAYER, channels=True, only=only, count=16, size=(224, 224)
@@ -83,13 +80,16 @@ def alone_and_in_a_batch():
 
 def main():
     folder = StudyFolder(study("effnet"))
-    objects = sample_crops(folder, np.arange(len(folder.samples)))
+    rng = np.random.default_rng(0)
+    members = folder.samples.groupby("concept").indices.items()
+    groups = {name: sample_crops(folder, drawn(rows, 10, rng)) for name, rows in members if len(rows) >= 10}
+    objects = [crop for each in groups.values() for crop in each]
     with open_network(MODEL, size=(224, 224)) as network:
-        fields = find_evidence(network, LAYER, IMAGES, None, count=200).pool
+        fields = find_evidence(network, LAYER, IMAGES, None, count=120).pool
     kinds = [("receptive fields", fields, 10), ("receptive fields", fields, 41)]
     kinds += [("objects", objects, size) for size in (10, 41, 100)]
     table([random_sets(*kind) for kind in kinds])
-    table([true_sets(objects, folder.samples["concept"])])
+    table([true_sets(groups)])
     table(alone_and_in_a_batch())
 
 

@@ -1,11 +1,11 @@
-"""The variants' precision@5 and time, with EfficientNet-B0 on COCO. No neighbour is from the same image.
+"""The variants' precision@5 and time, with EfficientNet-B0 at 240×320 on COCO.
 
-An argument limits the number of images.
+No neighbour is from the same image. An argument limits the number of images.
 """
 
 import sys
 
-from common import COCO_IMAGES, EFFICIENTNET, first_images, fresh, table, timed
+from common import COCO_IMAGES, EFFICIENTNET, HALF_SIZE, first_images, fresh, table, timed
 
 import conceptlens as cl
 
@@ -20,7 +20,7 @@ VARIANTS = {
 
 def measure(labels, options):
     out = fresh("variant")
-    seconds = timed(lambda: cl.fit(EFFICIENTNET, labels, out, images=COCO_IMAGES, **options))
+    seconds = timed(lambda: cl.fit(EFFICIENTNET, labels, out, images=COCO_IMAGES, size=HALF_SIZE, **options))
     study = cl.open_study(out, exclude_same_image=True)
     last = study.metrics(layer=study.layers[-1]).iloc[0]
     if "backgrounds" in options:
