@@ -109,11 +109,12 @@ def _null_draws(points: np.ndarray, scores: np.ndarray, rng: np.random.Generator
 
 def _p_value(scores: np.ndarray, merges: np.ndarray, smallest: int, draws: np.ndarray) -> float:
     observed, scales = _explained(merges, smallest), np.linalg.norm(scores, axis=0)
-    null = []
-    for draw in draws:
+    null, beaten = [], np.zeros(DEPTH)
+    for rotation in np.linalg.qr(draws - draws.mean(1, keepdims=True))[0]:
         # A small draw often has no large split at all. Allowing it one leaf less keeps the null unimodal.
-        null.append(_explained(_ward(np.linalg.qr(draw - draw.mean(0))[0] * scales), smallest - 1))
-        if len(null) == DRAWS // 4 and np.all(np.sum(np.array(null) >= observed, axis=0) >= 2):
+        null.append(_explained(_ward(rotation * scales), smallest - 1))
+        beaten += null[-1] >= observed
+        if beaten.min() >= 2:  # far from significant, whatever the other draws give
             return 1.0
     z = (observed - np.mean(null, axis=0)) / (np.std(null, axis=0, ddof=1) + 1e-9)
     return min(1.0, min(DEPTH, len(scores) // smallest - 1) * float(stdtr(TAIL, -z.max())))
