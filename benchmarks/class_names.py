@@ -39,7 +39,7 @@ def main():
         class_names = [
             *accepted,
             *(words[0] for words in accepted.values()),
-        ]  # for digits, both `2` and `two`
+        ]  # both `2` and `two`
         for run, changes in RUNS[name].items():
             options = {"extra_words": class_names, **changes, **net.options}
             described = describe(net.model, net.held_out, layer=layer, vectors=found.vectors, **options)

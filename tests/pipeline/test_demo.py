@@ -40,6 +40,12 @@ def test_the_wrong_labels_are_the_top_suspects(study, planted):
     } == planted.wrong_labels
 
 
+def test_of_layers_that_are_level_the_one_with_the_best_masks_is_trusted(study):
+    layers = study.metrics()
+    assert np.ptp(layers["precision"]) < 0.01
+    assert layers["rank"].tolist() == layers["iou"].rank(ascending=False).tolist()
+
+
 def test_segment_finds_what_a_new_scene_holds_and_nothing_else(study, tmp_path, cli):
     new = json.loads(draw_scenes(tmp_path, 4, seed=5).labels.read_text())
     names = {each["id"]: each["name"].replace("parcel", "crate") for each in new["categories"]}

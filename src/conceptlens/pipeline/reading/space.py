@@ -25,6 +25,7 @@ CACHE_VERSION = 1  # goes up whenever `Pairs` or the map would come out differen
 NEIGHBOURS, MAX_K = 40, 200
 SAMPLE = 4000  # LoCEs in a dendrogram or in the fit of a map; the others are assigned
 ANCHORS = 7
+LEVEL = 0.01  # of precision: layers that differ by less are equally good at telling concepts apart
 SLOW = 10_000  # from this many LoCEs on, the pass over all pairs shows a bar
 
 Concepts = Sequence[str] | str | None
@@ -96,13 +97,17 @@ class Spaces:
 
     @cached_property
     def ranked(self) -> list[str]:
-        """By precision@k, where a failed fit retrieves nothing; then by fit IoU."""
+        """By precision@k, where a failed fit retrieves nothing. Those level with the top go by fit IoU."""
+        layers = self.folder.layers
+        if len(layers) == 1:
+            return layers
+        precision = {layer: np.nansum(self[layer].precision) / len(self.labels) for layer in layers}
+        level = max(precision.values()) - LEVEL
 
         def merit(layer: str) -> tuple[float, float]:
-            return round(np.nansum(self[layer].precision), 6), np.nansum(self.folder.fits(layer).iou)
+            return round(min(precision[layer], level), 9), np.nansum(self.folder.fits(layer).iou)
 
-        layers = self.folder.layers
-        return layers if len(layers) == 1 else sorted(layers, key=merit, reverse=True)
+        return sorted(layers, key=merit, reverse=True)
 
     @property
     def best_layer(self) -> str:
