@@ -8,10 +8,11 @@ import sys
 
 from class_names import ACCEPTED, fits
 from classifiers import BRIGHTNESS, accuracy, classifier
-from common import COCO, WORK, table
+from common import COCO_IMAGES, WORK, table
 
 from conceptlens.api.describe import describe
 from conceptlens.api.discover import discover
+from conceptlens.naming.selection import STRATEGIES
 
 LAYER = "blocks.0"
 SEEDS = range(int(sys.argv[1]) if sys.argv[1:] else 1)
@@ -22,15 +23,19 @@ def rows_of(name, net, seed):
     options = {"layer": LAYER, **net.options}
     found = discover(net.model, net.held_out, out, names=False, seed=seed, overwrite=True, **options)
     ranked = found.concepts("cat")
-    strongest = ranked[ranked["present"]].iloc[0]  # the others count by their absence
-    vector = found.vectors[strongest["concept"]]
-    for label, probe in (("own", net.held_out), ("COCO", COCO.with_name("images"))):
-        row = {"seed": seed, "rank for cat": f"{strongest.name + 1} of {len(ranked)}", "probe": label}
-        for strategy in ("mean", "max", "mean-max"):
-            (named,) = describe(net.model, probe, vectors=vector, strategy=strategy, **options)
-            word = named.common or f"no reliable name ({named.top[0]})"
-            row[strategy] = f"**{word}**" if fits(named.common, ACCEPTED["darkness"]) else word
-        yield row
+    strongest = ranked[ranked["present"]].head(2)  # as in the paper. The others count by their absence.
+    options["vectors"] = found.vectors[strongest["concept"]]
+    for label, probe in (("COCO", COCO_IMAGES), ("own", net.held_out)):
+        described = {each: describe(net.model, probe, strategy=each, **options) for each in STRATEGIES}
+        for place, value in enumerate(strongest["shap"]):
+            row = {"seed": seed, "probe": label, "concept": place + 1, "value": value}
+            yield row | {strategy: cell(each[place]) for strategy, each in described.items()}
+
+
+def cell(description):
+    word = description.common or "none"
+    word = f"**{word}**" if fits(description.common, ACCEPTED["darkness"]) else word
+    return f"{word} (measured)" if description.measured else word
 
 
 def main():

@@ -9,10 +9,11 @@ from common import COCO, study, table
 
 import conceptlens as cl
 from conceptlens.models.network import open_network
-from conceptlens.naming.description import Evidence, describe_evidence
+from conceptlens.naming.description import Evidence
 from conceptlens.naming.encoder import Encoder
 from conceptlens.naming.selection import pool_size
 from conceptlens.naming.vocabulary import load_words
+from conceptlens.pipeline.directions.describe import named
 from conceptlens.pipeline.directions.probe import find_evidence
 from conceptlens.pipeline.words.sample_crops import sample_crops
 from conceptlens.store.folder import StudyFolder
@@ -23,7 +24,7 @@ POOLS, SETS = 10, 30
 
 def describe(sets, pool, encoder, seed=0):
     evidence = Evidence(sets, pool, [False] * len(sets), seed)
-    return describe_evidence(evidence, encoder.words(load_words()), encoder)
+    return named(evidence, encoder.words(load_words()), encoder)
 
 
 def drawn(crops, size, rng):

@@ -6,6 +6,7 @@ from PIL import Image
 
 import conceptlens as cl
 from conceptlens.errors import ConceptLensError
+from conceptlens.naming.encoder import Encoder
 
 # Channel 0 is redness, 1 is blueness, and 2 is dead. A cell sees 16 × 16 pixels.
 MODEL = """
@@ -49,6 +50,20 @@ def test_channels_are_named_from_their_receptive_fields(model, probes, colour_na
     for crop in found[0].crops:
         colour, x, y = crop.path.stem.split("-")
         assert (colour, crop.box) == ("red", (int(x), int(y), int(x) + 32, int(y) + 32))
+
+
+def test_where_no_word_is_reliable_a_measured_trait_from_the_vocabulary_names(
+    model, probes, colour_naming, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(
+        type(Encoder.towers), "encode_images", lambda _, images: np.eye(10)[[0] * len(images)]
+    )
+    options = {"channels": True, **FEEDING, **colour_naming}
+    found = cl.describe(model, probes, **options)
+    assert [each.common for each in found] == ["red", "blue", None]
+    assert found[0].measured == "red: 100% of the pixels, against 0%"
+    assert found[0].measured in found.save(tmp_path / "page.html").read_text("utf-8")
+    assert cl.describe(model, probes, **options | {"vocabulary": ["cyan", "white"]})[0].common is None
 
 
 def test_mean_takes_whole_images(model, probes, colour_naming):

@@ -72,5 +72,6 @@ def describe(
     if as_json:
         print_json(found.records())
     else:
-        print_table(found.table().drop(columns="scores").assign(common=[each.title for each in found]))
+        table = found.table().assign(common=[each.title for each in found])
+        print_table(table.drop(columns="scores").dropna(axis=1, how="all"))
     note(f"The crops behind the words are in {found.save(out)}")

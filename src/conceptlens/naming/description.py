@@ -40,6 +40,7 @@ class Description:
     top: list[str] = field(default_factory=list)  # best first
     scores: list[float] = field(default_factory=list)  # the SoftWPMI of `top`
     p_value: float | None = None  # of the top word against random sets' top words; at least 1/65
+    measured: str | None = None  # the measurement behind `common`, where that is a trait and no word fitted
 
     @property
     def title(self) -> str:
@@ -52,6 +53,7 @@ class Description:
             "top": self.top,
             "scores": self.scores,
             "p_value": self.p_value,
+            "measured": self.measured,
             "crops": [{"image": str(crop.path), "box": list(crop.box)} for crop in self.crops[:crops]],
         }
 

@@ -39,7 +39,9 @@ def contact_sheet(trials: Sequence["Trial"], layer: str) -> Figure:
         axes.contour(
             _thinned(trial.mask), [0.5], colors=MASK, linewidths=1.4, extent=(0, 1, 0, 1), origin="lower"
         )
-        axes.set_title(f"{trial.concept[:24]} in {trial.image[-28:]}", fontsize=9, parse_math=False)
+        axes.set_title(
+            f"{trial.concept[:24]} in {Path(trial.image).name[-28:]}", fontsize=9, parse_math=False
+        )
     return figure
 
 

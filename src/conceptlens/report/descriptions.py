@@ -17,6 +17,7 @@ def shown(description: Description, crops: int = 8) -> dict[str, Any]:
     return {
         "title": description.title,
         "named": description.common is not None,
+        "measured": description.measured,
         "words": list(zip(description.top, description.scores, strict=True)),
         "pictures": [
             {"source": thumbnail(crop.read(SIDE), SIDE), "image": crop.path.name}
@@ -36,7 +37,7 @@ class Descriptions(list[Description]):
         return [{self.kind: number, **each.record()} for number, each in zip(self.numbers, self, strict=True)]
 
     def table(self) -> DataFrame:
-        return DataFrame(self.records())[[self.kind, "common", "top", "scores", "p_value"]]
+        return DataFrame(self.records())[[self.kind, "common", "top", "scores", "p_value", "measured"]]
 
     def save(self, path: Path | str) -> Path:
         """Writes one offline HTML page with the words beside their crops."""

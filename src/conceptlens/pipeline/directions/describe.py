@@ -1,16 +1,19 @@
 """Names CAVs or channels from the probe images that they respond to most."""
 
 from collections.abc import Iterable
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 
 from conceptlens.errors import ConceptLensError, unknown
 from conceptlens.models.network import Network
-from conceptlens.naming.description import PRIORS, Description, describe_evidence
+from conceptlens.naming.description import PRIORS, Description, Evidence, describe_evidence
 from conceptlens.naming.encoder import Encoder
-from conceptlens.naming.vocabulary import Vocabulary, load_words
+from conceptlens.naming.vocabulary import Vocabulary, Words, load_words
 from conceptlens.pipeline.directions.probe import Images, find_evidence
+from conceptlens.pipeline.words.colours import crop_colours
+from conceptlens.pipeline.words.traits import differences
 
 
 def describe(
@@ -43,4 +46,24 @@ def describe(
         return [Description(crops) for crops in probe().sets]
     encoder = encoder if isinstance(encoder, Encoder) else Encoder(encoder, device=str(network.device))
     candidates = encoder.words(load_words(vocabulary, extra_words))
-    return describe_evidence(probe(), candidates, encoder, top=top, prior=prior)
+    return named(probe(), candidates, encoder, top=top, prior=prior)
+
+
+def named(
+    evidence: Evidence, words: Words, encoder: Encoder, *, top: int = 5, prior: str = "random"
+) -> list[Description]:
+    """Where no word is reliable, brightness or a hue can give the name, if the vocabulary has that word.
+
+    Early layers respond to little else, and an encoder rather names what such a crop happens to show.
+    """
+    usual, known = cache(lambda: crop_colours(evidence.pool)), {text.lower() for text in words.texts}
+
+    def with_trait(description: Description, silent: bool) -> Description:
+        if description.common is None and not silent:
+            for trait in differences(crop_colours(description.crops), usual()):
+                if trait.label in known:
+                    return replace(description, common=trait.label, measured=trait.text)
+        return description
+
+    found = describe_evidence(evidence, words, encoder, top=top, prior=prior)
+    return found if prior == "published" else list(map(with_trait, found, evidence.silent))

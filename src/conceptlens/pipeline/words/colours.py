@@ -1,5 +1,6 @@
-"""The brightness and the hues under samples' masks."""
+"""The brightness and the hues under samples' masks, and in crops."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -29,6 +30,18 @@ def colours(folder: StudyFolder, rows: np.ndarray) -> pd.DataFrame:
     present = [folder.image_path(each[0]).is_file() for each in images]
     values = folder.cached("colours", (rows.tolist(), present, HUES), measure)["values"]
     return pd.DataFrame(values, np.concatenate(images), COLUMNS)
+
+
+def crop_colours(crops: Sequence[Crop]) -> pd.DataFrame:
+    """The same of whole crops."""
+
+    def measure(crop: Crop) -> list[float]:
+        side = round(PIXELS**0.5)
+        pixels = np.asarray(crop.read(side).resize((side, side), Image.Resampling.NEAREST))
+        return _summary(Image.fromarray(pixels.reshape(1, -1, 3)))
+
+    with ThreadPoolExecutor(4) as pool:
+        return pd.DataFrame(pool.map(measure, crops), columns=COLUMNS)
 
 
 def _in_image(folder: StudyFolder, rows: pd.Index) -> np.ndarray:

@@ -1,6 +1,6 @@
 """What can be measured about samples, and which measures set some of them apart from others."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -67,8 +67,7 @@ class Traits:
         if not len(members) or not len(others):
             return []
         tests = len(MEASURES) + len(self.concepts) - 1
-        found = (_compare(*each, tests) for each in self._measured(members, others))
-        return sorted(filter(None, found), key=lambda trait: -round(trait.auc, 2))
+        return _clearest_first(_compare(*each, tests) for each in self._measured(members, others))
 
     def _measured(
         self, members: np.ndarray, others: np.ndarray
@@ -81,6 +80,18 @@ class Traits:
         for label in np.flatnonzero(inside.mean(0) >= COMPANY):
             measure = Measure(None, f"with {self.concepts[label]}", "in {} of the images", ".0%", COMPANY)
             yield measure, inside[:, label], outside[:, label]
+
+
+def differences(inside: pd.DataFrame, outside: pd.DataFrame) -> list[Trait]:
+    """The same as `Traits.between` for two tables whose columns are `MEASURES`."""
+    tests = len(inside.columns)
+    return _clearest_first(
+        _compare(MEASURES[name], inside[name].to_numpy(), outside[name].to_numpy(), tests) for name in inside
+    )
+
+
+def _clearest_first(found: Iterable[Trait | None]) -> list[Trait]:
+    return sorted(filter(None, found), key=lambda trait: -round(trait.auc, 2))
 
 
 def _geometry(samples: pd.DataFrame) -> pd.DataFrame:
