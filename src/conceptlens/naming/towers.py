@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from PIL import Image
 from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
-from transformers.utils import logging
 
+from conceptlens.models.adapters.hf import quiet
 from conceptlens.models.devices import choose_device
 from conceptlens.naming.checkpoint import EncoderUnavailable
 from conceptlens.naming.crops import Crop
@@ -84,15 +84,8 @@ def _unit(output: Any) -> np.ndarray:
 
 @contextmanager
 def _loading(folder: Path) -> Iterator[None]:
-    """Holds back transformers' own bars and remarks, and turns its failures into one message."""
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
     try:
-        yield
+        with quiet():
+            yield
     except Exception as error:  # a damaged file raises whatever its parser raises
         raise EncoderUnavailable(f"The encoder in {folder} cannot be loaded: {error}") from error
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()

@@ -20,7 +20,8 @@ _MOST_DETECTIONS = 100
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
+    """Holds back transformers' own bars and remarks."""
     from transformers.utils import logging
 
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
@@ -36,7 +37,7 @@ def _quiet() -> Iterator[None]:
 
 def _cached_first(fetch: Callable[..., Any], name: str, **options: Any) -> Any:
     try:
-        with _quiet():
+        with quiet():
             return fetch(name, local_files_only=True, **options)
     except OSError:
         return fetch(name, **options)
@@ -75,7 +76,7 @@ def _fine_tuned(kind: Any, config: Any, state: checkpoints.State) -> tuple[nn.Mo
     resized = [key for key in state if key in own and state[key].shape[:1] != own[key].shape[:1]]
     if resized and (classes := config.num_labels + len(state[resized[-1]]) - len(own[resized[-1]])) > 0:
         config.num_labels = classes
-    with _quiet():
+    with quiet():
         model, report = kind.from_pretrained(None, config=config, state_dict=state, output_loading_info=True)
     if not report["missing_keys"] and (extra := sorted(report["unexpected_keys"])):
         raise ConceptLensError(
@@ -97,7 +98,7 @@ def _processor(name: str) -> Any:
     try:
         # By its folder, because by name transformers asks the hub about files that the model does not have.
         cached = None if Path(name).is_dir() else try_to_load_from_cache(name, "preprocessor_config.json")
-        with _quiet():
+        with quiet():
             return AutoImageProcessor.from_pretrained(
                 Path(cached).parent if isinstance(cached, str) else name, trust_remote_code=False
             )
