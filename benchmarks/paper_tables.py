@@ -8,6 +8,7 @@ Where the paper has the same model, its figure follows in brackets.
 
 import argparse
 import json
+import re
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -80,7 +81,7 @@ def unseen(study, layer, concept):
     yield "unseen", "", "IoU", f"{row.iou:.2f}"
     yield "unseen", "", "Separation", f"{row.separation:.2f}"
     yield "unseen", "", "Precision@5 / chance", f"{row.precision:.2f} / {row.precision_control:.2f}"
-    yield "unseen", "", "Closest concept", study.samples["concept"].iat[int(row.closest_other_row)]
+    yield "unseen", "", "Closest concept", study.samples["concept"].get(row.closest_other_row, "–")
 
 
 def cells(model, size, ablation, application, options):
@@ -142,7 +143,7 @@ def main():
             layers = options.layers or cl.layers(name, size=options.size).query("default")["layer"].tolist()
             setup = name, options.size, layers, layers[-3:]
         for number, row, column, text in cells(*setup, options):
-            label = f"{name} {row}".strip()
+            label, text = f"{name} {row}".strip(), re.sub(r"\bnan\b", "–", text)
             theirs = PAPER[str(number)].get(label, {}).get(column)
             tables[number][label][column] = f"{text} ({theirs})" if theirs else text
     for number, title in TITLES.items():
