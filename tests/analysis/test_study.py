@@ -122,6 +122,7 @@ def test_the_report_is_a_path_that_a_notebook_shows(planted):
 def test_reading_a_study_imports_nothing_slow(planted):
     code = (
         "import sys; from conceptlens.api.study import Study; study = Study(sys.argv[1]);"
-        "study.findings(); study.similar('000005.png'); print({'torch', 'sklearn'} & set(sys.modules))"
+        "study.findings(); study.similar('000005.png');"
+        "print({'torch', 'sklearn', 'scipy.stats'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code, planted.path], text=True).strip() == "set()"

@@ -13,7 +13,7 @@ from functools import reduce
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, stats
+from scipy import sparse
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ class Failures:
 
     def test(self, objects: np.ndarray) -> SliceRate:
         """`objects` are positions. Each of their concepts must have other objects too."""
+        from scipy.stats import hypergeom
+
         effective, others, observed, chances = 0.0, 0.0, 0, []
         for concept in np.unique(self.concepts[objects]):
             members = self.members[concept]
@@ -48,7 +50,7 @@ class Failures:
             failures = round(n * rate)
             observed += failures
             total = failures + round(m * other_rate)
-            chances.append(np.exp(stats.hypergeom.logpmf(np.arange(n + 1), n + m, total, n)))
+            chances.append(np.exp(hypergeom.logpmf(np.arange(n + 1), n + m, total, n)))
         p_value = min(1.0, reduce(np.convolve, chances)[observed:].sum())
         return SliceRate(float(self.failed[objects].mean()), effective, float(others), float(p_value))
 
