@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import numpy as np
 import torch
-from common import COCO_IMAGES, DETR, EFFICIENTNET, first_images, fresh, table, timed
+from common import COCO_IMAGES, DETR, EFFICIENTNET, STUDIES, command, first_images, fresh, table, timed
 
 import conceptlens as cl
 from conceptlens.models.network import open_network
@@ -68,3 +68,5 @@ def measure(model, few, many):
 
 if __name__ == "__main__":
     table([{"Model": name, **measure(*MODELS[name])} for name in sys.argv[1:] or MODELS])
+    peak = command(*STUDIES["effnet"], "-o", fresh("speed")).peak_gb
+    print(f"EfficientNet-B0 on all images, in a new process: {peak:.2f} GB at the peak.")

@@ -3,7 +3,9 @@
 Nothing heavy is imported before a command runs, so that `--help` answers at once.
 """
 
+import atexit
 import errno
+import gc
 import sys
 
 import typer
@@ -23,6 +25,10 @@ for module in (fit, check, layers, inspect, search, compare, export, apply, disc
 
 
 def main() -> None:
+    # The libraries' many objects are never garbage. Searching them all, during the imports and again
+    # at the end, took over a third of a short command's time.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="conceptlens")
     except (ConceptLensError, OSError) as error:
