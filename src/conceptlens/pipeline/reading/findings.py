@@ -38,9 +38,11 @@ def _weak_spots(results: Results) -> Iterator[Finding]:
     for spot in (each for each in results.weak_spots or [] if each.significant):
         rate = getattr(spot, spot.failure)
         verb = "misses" if spot.failure == "misses" else "mislabels"
-        rest = f"other `{spot.concept}` objects" if spot.concept else "those concepts' other objects"
-        text = f"The model {verb} {rate.value:.0%} of `{spot.title}`, against {rate.control:.0%} of {rest}."
-        detail = f"That is over {counted(spot.objects, 'object')} ({interval(rate)}). "
+        these, rest = f"`{spot.title}`", f"other `{spot.concept}` objects"
+        if spot.concept is None:
+            these, rest = "the outliers", "the same concepts' other objects"
+        text = f"The model {verb} {rate.value:.0%} of {these}, against {rate.control:.0%} of {rest}."
+        detail = f"The rate rests on {counted(spot.objects, 'object')} ({interval(rate)}). "
         if spot.failure == "misses":
             verdict = "accounts" if spot.size_explains else "does not account"
             detail += f"Their size alone predicts {spot.size_rate:.0%}, so size {verdict} for it. "
