@@ -40,6 +40,11 @@ def main() -> None:
         name: command(*name.split(), STUDY)
         for name in ("metrics", "outliers", "suspects", "report --no-names")
     }
+    others = {
+        "clusters": command("clusters", STUDY),
+        "compare": command("compare", STUDY, STUDY, "-o", WORK / "large.html"),
+        "export": command("export", STUDY, WORK / "large.parquet"),
+    }
 
     import torch
 
@@ -50,12 +55,12 @@ def main() -> None:
     product = timed(lambda: [(block @ vectors.T).topk(K) for block in vectors.split(1024)])
     lines = [
         {"command": name, "s": run.seconds, "CPU s": run.cpu_seconds, "GB": run.peak_gb}
-        for name, run in runs.items()
+        for name, run in (runs | others).items()
     ]
     table(lines)
     total = sum(run.seconds for run in runs.values())
     print(
-        f"Together {total:.0f} s: {total / product:.2f}× the blocked product ({product:.1f} s). Target: 8×."
+        f"The first four: {total:.0f} s: {total / product:.2f}× the blocked product ({product:.1f} s). Target: 8×."
     )
     print(f"The report has {(STUDY / 'report.html').stat().st_size / 1e6:.1f} MB. Target: 50 MB.")
 
