@@ -59,9 +59,7 @@ def main() -> None:
     ]
     table(lines)
     total = sum(run.seconds for run in runs.values())
-    print(
-        f"The first four: {total:.0f} s: {total / product:.2f}× the blocked product ({product:.1f} s). Target: 8×."
-    )
+    print(f"The first four take {total / product:.2f}× the blocked product ({product:.1f} s). Target: 8×.")
     print(f"The report has {(STUDY / 'report.html').stat().st_size / 1e6:.1f} MB. Target: 50 MB.")
 
     image, concept = study.samples.loc[SAMPLES // 2, ["image", "concept"]]
