@@ -67,6 +67,7 @@ def measure(model, few, many):
 
 
 if __name__ == "__main__":
-    table([{"Model": name, **measure(*MODELS[name])} for name in sys.argv[1:] or MODELS])
+    # First, because a child's peak counts the memory that this process has when it starts.
     peak = command(*STUDIES["effnet"], "-o", fresh("speed")).peak_gb
+    table([{"Model": name, **measure(*MODELS[name])} for name in sys.argv[1:] or MODELS])
     print(f"EfficientNet-B0 on all images, in a new process: {peak:.2f} GB at the peak.")
