@@ -1,7 +1,7 @@
 """A network trained on darkened cats and brightened dogs: what does "cat" rest on after the first block?
 
-The concept is named from the folder's own images, as by default, and from the unrelated COCO photographs.
-An argument sets the number of seeds.
+Its two leading concepts are named from the folder's own images, as by default, and from the unrelated COCO
+photographs. An argument sets the number of seeds.
 """
 
 import sys

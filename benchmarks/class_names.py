@@ -36,10 +36,7 @@ def main():
     for name, layer in LAYERS.items():
         net, accepted = classifier(name), ACCEPTED[name]
         found = cavs(net.model, net.held_out.with_name("train"), layer=layer, **net.options)
-        class_names = [
-            *accepted,
-            *(words[0] for words in accepted.values()),
-        ]  # both `2` and `two`
+        class_names = [*accepted, *(words[0] for words in accepted.values())]  # `2` and `two`
         for run, changes in RUNS[name].items():
             options = {"extra_words": class_names, **changes, **net.options}
             described = describe(net.model, net.held_out, layer=layer, vectors=found.vectors, **options)

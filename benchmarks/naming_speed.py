@@ -7,13 +7,11 @@ from contextlib import closing
 from pathlib import Path
 
 import torch
-from common import COCO, EFFICIENTNET, command, table, timed
+from common import COCO, COCO_IMAGES, EFFICIENTNET, command, table, timed
 
 from conceptlens.models.network import open_network
 from conceptlens.naming.encoder import Encoder
 from conceptlens.pipeline.directions.describe import describe
-
-IMAGES = COCO.with_name("images")
 
 
 def cached_embeddings(cache):
@@ -27,14 +25,14 @@ def cached_embeddings(cache):
 def against_bare_passes():
     """Both sides have their models loaded. The bare passes read no file and take ready tensors."""
     encoder, layer = Encoder(), "layer2"
-    towers, images = encoder.towers, len(list(IMAGES.iterdir()))
+    towers, images = encoder.towers, len(list(COCO_IMAGES.iterdir()))
     with open_network("timm:resnet18.a1_in1k", size=(224, 224)) as network, torch.inference_mode():
         batch = torch.randint(256, (network.batch_size, 3, 224, 224), dtype=torch.uint8)
         crops = torch.randn(8, 3, towers.side, towers.side).to(towers.device, towers.dtype)
         towers.encode_images([torch.zeros(towers.side, towers.side, 3, dtype=torch.uint8).numpy()])
         network.grids(batch, [layer])
         vectors = torch.eye(128)[:3].numpy()
-        seconds = timed(lambda: describe(network, layer, IMAGES, vectors, encoder=encoder))
+        seconds = timed(lambda: describe(network, layer, COCO_IMAGES, vectors, encoder=encoder))
         per_image = timed(lambda: [network.grids(batch, [layer]) for _ in range(4)]) / 4 / len(batch)
         per_crop = timed(lambda: [towers.model.get_image_features(pixel_values=crops) for _ in range(4)]) / 32
     bare = images * per_image + encoder.encoded * per_crop

@@ -5,7 +5,7 @@ import tempfile
 from unittest.mock import patch
 
 import numpy as np
-from common import COCO, study, table
+from common import COCO_IMAGES, study, table
 
 import conceptlens as cl
 from conceptlens.models.network import open_network
@@ -18,7 +18,7 @@ from conceptlens.pipeline.directions.probe import find_evidence
 from conceptlens.pipeline.words.sample_crops import sample_crops
 from conceptlens.store.folder import StudyFolder
 
-MODEL, LAYER, IMAGES = "timm:resnet18.a1_in1k", "layer2", COCO.with_name("images")
+MODEL, LAYER = "timm:resnet18.a1_in1k", "layer2"
 POOLS, SETS = 10, 30
 
 
@@ -71,7 +71,7 @@ def alone_and_in_a_batch():
     for only in ([4], [1, 4, 5]):
         with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, CONCEPTLENS_CACHE=cache):
             found = cl.describe(
-                MODEL, IMAGES, layer=LAYER, channels=True, only=only, count=16, size=(224, 224)
+                MODEL, COCO_IMAGES, layer=LAYER, channels=True, only=only, count=16, size=(224, 224)
             )
         runs.append(
             {"described": len(only), "common": found[only.index(4)].title, "top": found[only.index(4)].top}
@@ -86,7 +86,7 @@ def main():
     groups = {name: sample_crops(folder, drawn(rows, 10, rng)) for name, rows in members if len(rows) >= 10}
     objects = [crop for each in groups.values() for crop in each]
     with open_network(MODEL, size=(224, 224)) as network:
-        fields = find_evidence(network, LAYER, IMAGES, None, count=120).pool
+        fields = find_evidence(network, LAYER, COCO_IMAGES, None, count=120).pool
     kinds = [("receptive fields", fields, 10), ("receptive fields", fields, 41)]
     kinds += [("objects", objects, size) for size in (10, 41, 100)]
     table([random_sets(*kind) for kind in kinds])

@@ -15,7 +15,7 @@ class Mask:
 
     def __init__(self, pixels: np.ndarray) -> None:
         self.size = pixels.shape
-        self.rows, self.columns = _span(pixels.any(1)), _span(pixels.any(0))
+        self.rows, self.columns = _span(pixels), _span(pixels.T)
         crop = pixels[self.rows, self.columns]
         # Decoded RLEs lie in memory by column.
         self.crop = torch.from_numpy(crop.T.astype(np.uint8, order="C")).T
@@ -26,8 +26,9 @@ class Mask:
         return rows @ self.crop.to(device).float() @ columns.T
 
 
-def _span(filled: np.ndarray | np.bool) -> slice:
-    where = np.flatnonzero(filled)
+def _span(pixels: np.ndarray) -> slice:
+    """From the first row that is not empty to the last."""
+    where = np.flatnonzero(pixels.any(1))
     return slice(where[0], where[-1] + 1) if len(where) else slice(0, 0)
 
 

@@ -176,10 +176,11 @@ def _best_layer(results: Results) -> Iterator[Finding]:
         for each in others
         if each.precision.high >= best.precision.value and each.usable.mean() > 1 - MANY_FAILURES
     ]
-    text = f"Trust `{best.layer}`: it tells the concepts apart best."
     if close:
         text = f"Trust `{best.layer}`: no layer tells the concepts apart clearly better."
-    if not others:
+    elif others:
+        text = f"Trust `{best.layer}`: it tells the concepts apart best."
+    else:
         text = f"`{best.layer}` tells the concepts apart better than chance."
     detail = _retrieval(results) + (f" About as good: {listing(close)}." if close else "")
     yield Finding("best layer", text, detail, best.layer)
