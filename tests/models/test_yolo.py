@@ -10,7 +10,7 @@ from tiny_models import Forward, assert_aligned, noise, opened
 from torch import nn
 
 from conceptlens.errors import ConceptLensError
-from conceptlens.models.adapters.ultralytics import library
+from conceptlens.models.loading.ultralytics import library
 from conceptlens.models.network import open_network
 
 pytestmark = pytest.mark.skipif(not find_spec("ultralytics"), reason="ultralytics (AGPL) is not installed")

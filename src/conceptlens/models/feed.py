@@ -12,10 +12,10 @@ from torch import Tensor, nn
 
 from conceptlens.errors import ConceptLensError
 from conceptlens.models import preprocessing
-from conceptlens.models.adapters import factory
 from conceptlens.models.adapters.base import IMAGENET, UNCHANGED, Adapter, Size
 from conceptlens.models.borrowing import prepare
 from conceptlens.models.failures import describe, explained
+from conceptlens.models.loading import factory
 from conceptlens.models.places import Lattice
 from conceptlens.models.survey import Survey, survey
 from conceptlens.progress import note

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from conceptlens.errors import ConceptLensError
 from conceptlens.files import digest
-from conceptlens.models import adapters, checkpoints
+from conceptlens.models import adapters, loading
 from conceptlens.models.adapters.base import Adapter, Detections
 from conceptlens.models.borrowing import borrowed
 from conceptlens.models.catalogue import Catalogue, Layer
@@ -23,6 +23,7 @@ from conceptlens.models.failures import explained
 from conceptlens.models.feed import Feed, connect
 from conceptlens.models.fingerprint import tensor_digest, weight_digests
 from conceptlens.models.folding import find_folds
+from conceptlens.models.loading import checkpoints
 from conceptlens.models.options import ModelOptions, portable
 from conceptlens.models.passes import Passes, logits_in
 from conceptlens.models.preprocessing import patterns
@@ -156,8 +157,8 @@ def open_network(
     options, device = portable(given), choose_device(given.get("device"))
     size = tuple(options["size"]) if "size" in options else None
     weights = Path(options["weights"]) if "weights" in options else None
-    source = adapters.absolute(model) if isinstance(model, str) else None
-    module = adapters.unwrap(model if source is None else adapters.load(source, weights, untrained))
+    source = loading.absolute(model) if isinstance(model, str) else None
+    module = loading.unwrap(model if source is None else loading.load(source, weights, untrained))
     with borrowed(module):
         if weights and source is None:
             checkpoints.load(checkpoints.read(weights), module)

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from conceptlens.errors import ConceptLensError, unknown
-from conceptlens.models.adapters import factory
 from conceptlens.models.feed import PixelOptions
+from conceptlens.models.loading import factory
 
 PRECISIONS = ("fp32", "bf16")
 SMALLEST_SIDE, LARGEST_SIDE = 4, 4096

@@ -11,8 +11,8 @@ import torch
 from PIL import Image
 from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
 
-from conceptlens.models.adapters.hf import quiet
 from conceptlens.models.devices import choose_device
+from conceptlens.models.loading.hf import quiet
 from conceptlens.naming.checkpoint import EncoderUnavailable
 from conceptlens.naming.crops import Crop
 

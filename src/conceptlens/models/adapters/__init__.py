@@ -1,54 +1,9 @@
-"""One file for each source of models. Each imports its library only when it is used."""
+"""What each library says about its models: their size, normalisation, classes and outputs."""
 
-import sys
-from contextlib import redirect_stdout
-from pathlib import Path
+from torch import nn
 
-from torch import jit, nn
-
-from conceptlens.errors import ConceptLensError
-from conceptlens.models import checkpoints
-from conceptlens.models.adapters import factory, hf, plain, timm, torchvision, ultralytics
+from conceptlens.models.adapters import hf, plain, timm, torchvision, ultralytics
 from conceptlens.models.adapters.base import Adapter, Size
-
-_LIBRARIES = {"timm": timm, "hf": hf, "torchvision": torchvision, "ultralytics": ultralytics}
-
-
-def absolute(source: str) -> str:
-    """The MODEL string that means the same from any folder."""
-    library, _, name = source.partition(":")
-    if library not in _LIBRARIES:
-        return factory.absolute(source)
-    path = Path(name).expanduser()
-    local = (library == "hf" and path.is_dir()) or (library == "ultralytics" and path.is_file())
-    return f"{library}:{path.absolute()}" if local and name else source
-
-
-def load(source: str, weights: Path | None, untrained: bool) -> nn.Module:
-    """With `untrained`, only the architecture matters, and no weights are downloaded."""
-    library, _, name = source.partition(":")
-    state = checkpoints.read(weights) if weights else None
-    with redirect_stdout(sys.stderr):  # standard output is for results
-        if library in _LIBRARIES and name:
-            return _LIBRARIES[library].load(name, state, untrained)
-        if ".py:" in source:
-            return factory.load(source, state, untrained)
-    raise ConceptLensError(
-        f"Cannot tell what model {source!r} is. Give timm:NAME, hf:REPO_OR_FOLDER, torchvision:NAME, "
-        "ultralytics:FILE or file.py:factory, and a checkpoint with --weights."
-    )
-
-
-def unwrap(model: object) -> nn.Module:
-    """The network inside the wrappers for training, compiling and predicting."""
-    if not isinstance(model, nn.Module):
-        raise ConceptLensError(f"Expected a torch.nn.Module or a MODEL string, not {type(model).__name__}.")
-    if isinstance(model, jit.ScriptModule):
-        raise ConceptLensError("A TorchScript model hides its layers. Give the module that it was made from.")
-    if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
-        return unwrap(model.module)
-    inner = model._modules.get("_orig_mod", ultralytics.inner(model))
-    return model if inner is None else unwrap(inner)
 
 
 def adapt(model: nn.Module, size: Size | None) -> Adapter:

@@ -10,9 +10,8 @@ from torch import nn
 
 from conceptlens.errors import ConceptLensError, unknown
 from conceptlens.files import digest
-from conceptlens.models import checkpoints
-from conceptlens.models.adapters import ultralytics
 from conceptlens.models.failures import explained
+from conceptlens.models.loading import checkpoints, ultralytics
 from conceptlens.progress import note
 
 
