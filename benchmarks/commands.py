@@ -15,7 +15,7 @@ import numpy as np
 from common import COCO, COCO_IMAGES, DATA, EFFICIENTNET, HALF_SIZE, command, fresh, table, timed
 
 import conceptlens as cl
-from conceptlens.pipeline.scenes import draw_scenes
+from conceptlens.data.scenes import draw_scenes
 
 RESNET = "timm:resnet18.a1_in1k"
 

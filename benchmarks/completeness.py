@@ -11,8 +11,8 @@ from common import WORK, table
 from planted_concepts import planted_task
 
 from conceptlens.api.discover import discover
-from conceptlens.discovery.explain import explain
-from conceptlens.discovery.search import search_space
+from conceptlens.concepts.discovery.explain import explain
+from conceptlens.concepts.discovery.search import search_space
 
 SEEDS = range(3)
 

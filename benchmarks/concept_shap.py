@@ -12,10 +12,10 @@ from classifiers import classifier, load
 from common import table
 from scipy.stats import spearmanr
 
-from conceptlens.discovery.completeness import Scale
-from conceptlens.discovery.search import find_concepts, search_space
-from conceptlens.discovery.shapley import concept_shap
-from conceptlens.discovery.task import Task, split_rows
+from conceptlens.concepts.discovery.completeness import Scale
+from conceptlens.concepts.discovery.search import find_concepts, search_space
+from conceptlens.concepts.discovery.shapley import concept_shap
+from conceptlens.concepts.discovery.task import Task, split_rows
 
 STEPS = 300
 

@@ -7,7 +7,7 @@ import numpy as np
 from common import WORK, table
 from synthetic import synthetic_study
 
-from conceptlens.pipeline.reading.analyse import analyse
+from conceptlens.analysis.analyse import analyse
 
 SEEDS, CHANNELS = 30, 64
 SIZES = [120, 60, 40, 40, 30, 30, 20, 20, 15, 12, 10, 4, 1]

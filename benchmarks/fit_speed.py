@@ -12,8 +12,8 @@ import torch
 from common import COCO_IMAGES, DETR, EFFICIENTNET, STUDIES, command, first_images, fresh, table, timed
 
 import conceptlens as cl
+from conceptlens.loce.fitting import calibrate
 from conceptlens.models.network import open_network
-from conceptlens.pipeline.fitting import calibrate
 
 MODELS = {"EfficientNet-B0": (EFFICIENTNET, 20, 150), "DETR": (DETR, 4, 28)}
 SIZE = (480, 640)

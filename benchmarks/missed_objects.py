@@ -13,8 +13,8 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.preprocessing import SplineTransformer
 
-from conceptlens.pipeline.mistakes.detector import own_detections
-from conceptlens.pipeline.mistakes.predictions import outcomes
+from conceptlens.failures.detector import own_detections
+from conceptlens.failures.predictions import outcomes
 from conceptlens.store.folder import StudyFolder
 
 FOLDS, RESAMPLES = 5, 500

@@ -9,9 +9,9 @@ from pathlib import Path
 import torch
 from common import COCO, COCO_IMAGES, EFFICIENTNET, command, table, timed
 
+from conceptlens.concepts.describe import describe
 from conceptlens.models.network import open_network
 from conceptlens.naming.encoder import Encoder
-from conceptlens.pipeline.directions.describe import describe
 
 
 def cached_embeddings(cache):

@@ -22,11 +22,11 @@ from remembered import remembered_grids
 import conceptlens as cl
 from conceptlens.analysis.distances import neighbours
 from conceptlens.analysis.metrics import precision
-from conceptlens.pipeline.applying.baselines import ORACLE
-from conceptlens.pipeline.fitting.catalogue import stored_jobs
-from conceptlens.pipeline.fitting.fitter import Fitted, Fitter
-from conceptlens.pipeline.fitting.reopen import fitter_of, reopen
-from conceptlens.pipeline.fitting.stream import stream
+from conceptlens.concepts.baselines import ORACLE
+from conceptlens.loce.fitting.fitter import Fitted, Fitter
+from conceptlens.loce.fitting.index_rows import stored_jobs
+from conceptlens.loce.fitting.reopen import fitter_of, reopen
+from conceptlens.loce.fitting.stream import stream
 
 # The paper's figures on COCO, by table, row and column. Those of Tables 4 and 5 are means over its layers.
 PAPER = json.loads(Path(__file__).with_name("paper_figures.json").read_text("utf-8"))

@@ -8,14 +8,14 @@ import numpy as np
 from common import COCO_IMAGES, study, table
 
 import conceptlens as cl
+from conceptlens.concepts.describe import named
+from conceptlens.concepts.probe_images import find_evidence
 from conceptlens.models.network import open_network
 from conceptlens.naming.description import Evidence
 from conceptlens.naming.encoder import Encoder
+from conceptlens.naming.sample_crops import sample_crops
 from conceptlens.naming.selection import pool_size
 from conceptlens.naming.vocabulary import load_words
-from conceptlens.pipeline.directions.describe import named
-from conceptlens.pipeline.directions.probe import find_evidence
-from conceptlens.pipeline.words.sample_crops import sample_crops
 from conceptlens.store.folder import StudyFolder
 
 MODEL, LAYER = "timm:resnet18.a1_in1k", "layer2"

@@ -5,9 +5,9 @@ from common import study, table
 from sklearn.metrics import roc_auc_score
 
 from conceptlens.analysis.distances import neighbours
-from conceptlens.analysis.suspects import suspects
+from conceptlens.analysis.space import Space
 from conceptlens.api.study import Study
-from conceptlens.pipeline.reading.space import Space
+from conceptlens.audit.suspects import suspects
 
 SEEDS, SWAPPED, LEAST = 20, 0.05, 10
 

@@ -8,10 +8,10 @@ import pandas as pd
 from common import study, table
 from detectors import CONCEPTS, planted_study, results, saved
 
-from conceptlens.pipeline.mistakes.predictions import outcomes
-from conceptlens.pipeline.mistakes.weak_spots import add_weak_spots
-from conceptlens.pipeline.reading.analyse import analyse
-from conceptlens.pipeline.reading.findings import findings
+from conceptlens.analysis.analyse import analyse
+from conceptlens.failures.predictions import outcomes
+from conceptlens.failures.weak_spots import add_weak_spots
+from conceptlens.findings.rules import findings
 from conceptlens.store.folder import StudyFolder
 
 PLANTED_RATE, USUAL_RATE = 0.6, 0.12

@@ -2,7 +2,7 @@
 
 import torch
 
-from conceptlens.discovery.task import Task, split_rows
+from conceptlens.concepts.discovery.task import Task, split_rows
 
 
 def planted_task(classes=4, images=400, channels=32, side=4, seed=0):

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import conceptlens as cl
-from conceptlens.pipeline.scenes import draw_scenes
+from conceptlens.data.scenes import draw_scenes
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

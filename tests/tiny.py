@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 import conceptlens as cl
-from conceptlens.pipeline.scenes import draw_scenes
+from conceptlens.data.scenes import draw_scenes
 
 MODEL = f"{__file__}:network"
 OPTIONS = {"size": (96, 104), "mean": [0.5] * 3, "std": [0.25] * 3, "layers": ["2", "4"]}

@@ -6,11 +6,11 @@ from scipy.spatial.distance import pdist
 
 from conceptlens.analysis.distances import neighbours
 from conceptlens.analysis.ellipses import RIDGE, best_mixture
-from conceptlens.analysis.grouping import by_size
 from conceptlens.analysis.hierarchy import Tree, purity
 from conceptlens.analysis.metrics import precision
 from conceptlens.analysis.subconcepts import sub_concepts
 from conceptlens.analysis.umap import umap
+from conceptlens.stats.indexing import by_size
 
 
 def groups(seed, sizes, channels=64, apart=12):

@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from conceptlens.pipeline.reading.findings import findings
-from conceptlens.pipeline.reading.results import Estimate, Name, WeakSpot
+from conceptlens.analysis.results import Estimate, Name, WeakSpot
+from conceptlens.findings.rules import findings
 
 
 def kinds(study):

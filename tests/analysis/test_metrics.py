@@ -8,11 +8,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from conceptlens.analysis import distances, metrics
-from conceptlens.analysis.grouping import stratified
-from conceptlens.analysis.intervals import MUTUAL, mean_interval, p_positive, share_interval, wilson
 from conceptlens.analysis.outliers import distance_scores, log_likelihoods
 from conceptlens.analysis.pairs import all_pairs
-from conceptlens.analysis.suspects import suspects
+from conceptlens.audit.suspects import suspects
+from conceptlens.stats.indexing import stratified
+from conceptlens.stats.intervals import MUTUAL, mean_interval, p_positive, share_interval, wilson
 
 NAN = float("nan")
 

@@ -7,9 +7,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
+from conceptlens.analysis import space
 from conceptlens.api.study import Study
 from conceptlens.errors import ConceptLensError
-from conceptlens.pipeline.reading import space
 
 
 @pytest.mark.parametrize("distance", ["cosine", "euclidean"])

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 import torch
 
-from conceptlens.loce.net2vec import net2vec, sparse_net2vec
-from conceptlens.loce.netdissect import netdissect
+from conceptlens.loce.baselines.net2vec import net2vec, sparse_net2vec
+from conceptlens.loce.baselines.netdissect import netdissect
 from conceptlens.loce.noise import gaussian, salt_and_pepper
 from conceptlens.loce.segmenter import Examples, Segmenter, presence_gates
 from conceptlens.loce.targets import Mask, Targets, as_views

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from conceptlens.errors import ConceptLensError
-from conceptlens.loce import reading, resample
+from conceptlens.loce import resample, thresholds
 from conceptlens.loce.probe import Probe
 from conceptlens.loce.recipe import Recipe
 from conceptlens.loce.targets import Mask, Targets, as_views
@@ -126,8 +126,8 @@ def test_each_status():
     cover = torch.zeros(4, 100, 100)
     cover[:, :50] = 1
     maps = torch.stack([cover[0] - 0.5, 0.5 - cover[0], cover[0] + 1, cover[0] * torch.nan])
-    iou, status = reading.judge(maps, cover, torch.ones_like(cover))
-    assert [reading.STATUSES[each] for each in status] == [
+    iou, status = thresholds.judge(maps, cover, torch.ones_like(cover))
+    assert [thresholds.STATUSES[each] for each in status] == [
         "ok",
         "no overlap",
         "covers everything",

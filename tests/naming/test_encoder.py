@@ -73,7 +73,7 @@ def test_a_crop_of_a_large_turned_jpeg_shows_the_right_part(tmp_path):
 def test_two_processes_share_a_cache_without_importing_torch():
     program = """
 import sys, numpy as np
-import conceptlens.pipeline.words.names, conceptlens.pipeline.words.search
+import conceptlens.naming.names, conceptlens.naming.search
 from conceptlens.naming.cache import EmbeddingCache
 for n in range(int(sys.argv[1]), 40, int(sys.argv[2])):
     EmbeddingCache("shared").write({str(n): np.full(8, n)})

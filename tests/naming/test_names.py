@@ -7,12 +7,12 @@ from PIL import Image
 from scipy.stats import mannwhitneyu
 
 import conceptlens as cl
+from conceptlens.analysis.analyse import analyse
 from conceptlens.data.images import file_digest
 from conceptlens.errors import ConceptLensError
 from conceptlens.naming.encoder import Encoder
-from conceptlens.pipeline.reading.analyse import analyse
-from conceptlens.pipeline.words.names import add_names
-from conceptlens.pipeline.words.traits import Traits
+from conceptlens.naming.names import add_names
+from conceptlens.naming.traits import Traits
 
 # Concept, the direction of its LoCEs, colour and side. Cyan and blue are one hue to the measured traits.
 GROUPS = [

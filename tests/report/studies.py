@@ -3,9 +3,9 @@
 import numpy as np
 from synthetic import synthetic_study
 
-from conceptlens.pipeline.reading.analyse import analyse
-from conceptlens.pipeline.reading.findings import findings
-from conceptlens.pipeline.reading.results import Estimate, Name, WeakSpot
+from conceptlens.analysis.analyse import analyse
+from conceptlens.analysis.results import Estimate, Name, WeakSpot
+from conceptlens.findings.rules import findings
 
 SCRIPT = "</script><script>alert(1)</script>"
 LINK = '<a href="x">a</a><img src=x onerror=alert(1)>'

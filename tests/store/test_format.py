@@ -9,7 +9,7 @@ import tiny
 
 import conceptlens as cl
 from conceptlens.data import masks
-from conceptlens.pipeline.applying.query import embed
+from conceptlens.loce.query import embed
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ pick each other as neighbours, or they are alike to each other while both are ap
 import numpy as np
 from scipy.special import bdtrc
 
-from conceptlens.analysis.intervals import MUTUAL, wilson_ends
 from conceptlens.analysis.metrics import ratio
 from conceptlens.analysis.pairs import Pairs
+from conceptlens.stats.intervals import MUTUAL, wilson_ends
 
 # A pair's mixing is the sum of its two overlaps: 0 for concepts that are apart, and about 1 for the same.
 APART, MIXED = 0.1, 0.3

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from conceptlens.analysis.grouping import places
 from conceptlens.errors import unknown
+from conceptlens.stats.indexing import places
 
 DISTANCES = ("cosine", "euclidean")
 DOUBLE_UP_TO = 20_000

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from conceptlens.analysis.grouping import members
+from conceptlens.stats.indexing import members
 
 PRIOR = 10  # a concept's own spread outweighs the common one from this many samples on
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from conceptlens.analysis.distances import Bank, smallest
-from conceptlens.analysis.grouping import places
+from conceptlens.stats.indexing import places
 
 WITNESSES = 6
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from conceptlens.analysis.grouping import by_size
+from conceptlens.stats.indexing import by_size
 
 
 @contextmanager

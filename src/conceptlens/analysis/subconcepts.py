@@ -17,8 +17,8 @@ from scipy.spatial.distance import pdist
 from scipy.special import stdtr
 
 from conceptlens.analysis.distances import unit
-from conceptlens.analysis.grouping import by_size
 from conceptlens.analysis.hierarchy import Tree
+from conceptlens.stats.indexing import by_size
 
 SMALLEST, SMALLEST_SHARE = 5, 0.03  # of a sub-concept
 MOST = 400  # vectors that are searched; the others join the nearest centroid

@@ -7,8 +7,8 @@ from typing import Any
 from conceptlens.data.formats import open_dataset
 from conceptlens.data.text import clean_name
 from conceptlens.errors import ConceptLensError, unknown
+from conceptlens.loce.settings import Settings
 from conceptlens.models.options import ModelOptions
-from conceptlens.pipeline.fitting.settings import Settings
 
 Names = Sequence[str] | str | None
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from conceptlens.api.arguments import Names, concept_names, listed, sort_options
 from conceptlens.data.formats import open_dataset
+from conceptlens.loce.fitting.check import Check, check_run
+from conceptlens.loce.settings import Settings
 from conceptlens.models.network import open_network
-from conceptlens.pipeline.fitting.check import Check, check_run
-from conceptlens.pipeline.fitting.settings import Settings
 from conceptlens.report.contact_sheet import check_png, contact_sheet, save_png
 
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from conceptlens.analysis.space import Options, Spaces
 from conceptlens.api.inspection import Inspection
 from conceptlens.api.notebook import Page
 from conceptlens.errors import ConceptLensError
-from conceptlens.pipeline.reading.compare import Changes, Layers, changes
-from conceptlens.pipeline.reading.space import Options, Spaces
+from conceptlens.failures.compare import Changes, Layers, changes
 from conceptlens.store.folder import StudyFolder
 
 

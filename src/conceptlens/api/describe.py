@@ -7,14 +7,14 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
+from conceptlens.concepts import describe as pipeline
+from conceptlens.concepts.probe_images import Images
 from conceptlens.errors import ConceptLensError
 from conceptlens.models.fields import receptive_field
 from conceptlens.models.network import open_network
 from conceptlens.models.options import ModelOptions
 from conceptlens.naming.encoder import Encoder
 from conceptlens.naming.vocabulary import Vocabulary
-from conceptlens.pipeline.directions import describe as pipeline
-from conceptlens.pipeline.directions.probe import Images
 from conceptlens.report.descriptions import Descriptions
 
 

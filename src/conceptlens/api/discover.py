@@ -10,6 +10,11 @@ import numpy as np
 
 from conceptlens.api.arguments import model_name
 from conceptlens.api.discovered import Discovery
+from conceptlens.concepts.cavs import Cavs, fit_cavs
+from conceptlens.concepts.describe import describe
+from conceptlens.concepts.discovery import run as pipeline
+from conceptlens.concepts.discovery.examples import Classes
+from conceptlens.concepts.probe_images import FEWEST_IMAGES
 from conceptlens.data.images import list_images
 from conceptlens.errors import ConceptLensError, unknown
 from conceptlens.models.network import open_network
@@ -18,11 +23,6 @@ from conceptlens.naming.checkpoint import EncoderUnavailable
 from conceptlens.naming.encoder import Encoder
 from conceptlens.naming.selection import STRATEGIES, set_size
 from conceptlens.naming.vocabulary import Vocabulary, load_words
-from conceptlens.pipeline.directions import discover as pipeline
-from conceptlens.pipeline.directions.cavs import Cavs, fit_cavs
-from conceptlens.pipeline.directions.describe import describe
-from conceptlens.pipeline.directions.examples import Classes
-from conceptlens.pipeline.directions.probe import FEWEST_IMAGES
 from conceptlens.progress import note
 from conceptlens.report.discovery import write_report
 from conceptlens.store import discovery as store

@@ -7,15 +7,15 @@ from typing import Any
 from conceptlens.api.arguments import Names, concept_names, listed, model_name, sort_options
 from conceptlens.api.study import Study
 from conceptlens.data.formats import open_dataset
+from conceptlens.data.scenes import HEIGHT, WIDTH, draw_scenes
 from conceptlens.errors import ConceptLensError
+from conceptlens.loce.fitting.global_vectors import GlobalVectors, global_vectors
+from conceptlens.loce.fitting.run import Fit, fit_study
+from conceptlens.loce.fitting.statistics import content_hash
+from conceptlens.loce.fitting.workers import Cluster
+from conceptlens.loce.settings import Settings
 from conceptlens.models.network import open_network
 from conceptlens.naming.vocabulary import load_words
-from conceptlens.pipeline.fitting.fit import Fit, fit_study
-from conceptlens.pipeline.fitting.settings import Settings
-from conceptlens.pipeline.fitting.statistics import content_hash
-from conceptlens.pipeline.fitting.toward import GlobalVectors, global_vectors
-from conceptlens.pipeline.fitting.workers import Cluster
-from conceptlens.pipeline.scenes import HEIGHT, WIDTH, draw_scenes
 from conceptlens.store import writer
 
 DEMO_MODEL = "timm:resnet18.a1_in1k"

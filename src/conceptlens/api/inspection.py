@@ -5,16 +5,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from conceptlens.analysis.grouping import centroids
+from conceptlens.analysis import scores, tables
+from conceptlens.analysis.clusters import Clusters, cluster, method_agreement
 from conceptlens.analysis.hierarchy import PURE, SMALL
 from conceptlens.analysis.metrics import overlap_matrix, pairwise_separation
+from conceptlens.analysis.ranking import layer_ranking
+from conceptlens.analysis.space import Concepts, Options, Space, Spaces
+from conceptlens.analysis.tables import identified
+from conceptlens.audit.twice import labelled_twice
 from conceptlens.errors import ConceptLensError, unknown
-from conceptlens.pipeline.reading import scores, tables
-from conceptlens.pipeline.reading.clusters import Clusters, cluster, method_agreement
-from conceptlens.pipeline.reading.doubles import labelled_twice
-from conceptlens.pipeline.reading.ranking import layer_ranking
-from conceptlens.pipeline.reading.space import Concepts, Options, Space, Spaces
-from conceptlens.pipeline.reading.tables import identified
+from conceptlens.stats.indexing import centroids
 from conceptlens.store.folder import StudyFolder
 
 BREAKDOWNS = {

@@ -11,22 +11,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from conceptlens.analysis import similar
+from conceptlens.analysis.analyse import analyse
+from conceptlens.analysis.results import Results
+from conceptlens.analysis.space import Options
 from conceptlens.api.inspection import Inspection
 from conceptlens.api.notebook import Page
 from conceptlens.errors import ConceptLensError, unknown
-from conceptlens.pipeline.mistakes.weak_spots import add_weak_spots, weak_spot_table
-from conceptlens.pipeline.reading import similar
-from conceptlens.pipeline.reading.analyse import analyse
-from conceptlens.pipeline.reading.findings import findings
-from conceptlens.pipeline.reading.results import Results
-from conceptlens.pipeline.reading.space import Options
+from conceptlens.failures.weak_spots import add_weak_spots, weak_spot_table
+from conceptlens.findings.rules import findings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from conceptlens.api.compare import Comparison
+    from conceptlens.failures.predictions import Outcomes
     from conceptlens.naming.vocabulary import Vocabulary
-    from conceptlens.pipeline.mistakes.predictions import Outcomes
 
 
 class Study(Inspection):
@@ -88,7 +88,7 @@ class Study(Inspection):
         outcomes = None if predictions is None else self._outcomes(predictions, min_score, device)
         results = analyse(self.spaces)
         if names:
-            from conceptlens.pipeline.words.names import add_names
+            from conceptlens.naming.names import add_names
 
             add_names(
                 self.folder, results, encoder=encoder, vocabulary=vocabulary, device=device, crops=crops
@@ -117,7 +117,7 @@ class Study(Inspection):
 
     def export(self, path: Path | str, layer: str | None = None, **options: Any) -> Path:
         """Writes the LoCEs to .parquet or .csv, or the suspect annotations to a COCO .json."""
-        from conceptlens.pipeline.reading.export import export
+        from conceptlens.analysis.export import export
 
         return export(self.spaces, path, layer, **options)
 
@@ -156,7 +156,7 @@ class Study(Inspection):
 
     def search(self, text: str, **options: Any) -> pd.DataFrame:
         """The samples that fit a text best. `options`: `top`, `concepts`, `encoder`, `device`."""
-        from conceptlens.pipeline.words.search import search
+        from conceptlens.naming.search import search
 
         return search(self.folder, text, **options)
 
@@ -172,7 +172,7 @@ class Study(Inspection):
 
         `options`: `concepts`, `model`, `device`.
         """
-        from conceptlens.pipeline.applying.segment import segment
+        from conceptlens.concepts.segment import segment
         from conceptlens.report.contact_sheet import check_png, overlay, save_png
 
         if picture is not None:
@@ -190,32 +190,32 @@ class Study(Inspection):
 
     def baselines(self, layer: str | None = None, **options: Any) -> pd.DataFrame:
         """GloCEs and SGloCEs against Net2Vec and NetDissect, on held-out images."""
-        from conceptlens.pipeline.applying.baselines import baselines
+        from conceptlens.concepts.baselines import baselines
 
         return baselines(self.folder, self.spaces[layer].layer, **self._with_model(options))
 
     def robustness(self, **options: Any) -> pd.DataFrame:
         """How much the LoCEs change under Gaussian and salt-and-pepper noise."""
-        from conceptlens.pipeline.applying.robustness import robustness
+        from conceptlens.loce.robustness import robustness
 
         return robustness(self.folder, **self._with_model(options))
 
     def context(self, layer: str | None = None) -> pd.DataFrame:
         """In a context-free study: how much the model leans on each concept's surroundings."""
-        from conceptlens.pipeline.reading.context import context_scores
+        from conceptlens.analysis.context import context_scores
 
         return context_scores(self.folder, self.spaces[layer].layer)
 
     def relocate(self, images: Path | str) -> Path:
         """Points the study at its images' new place, and returns that."""
-        from conceptlens.pipeline.fitting.catalogue import relocate
+        from conceptlens.loce.fitting.index_rows import relocate
 
         root = relocate(self.folder, images)
         super().__init__(self.path, self.options)
         return root
 
     def _outcomes(self, predictions: Path | str, min_score: float | None, device: str | None) -> Outcomes:
-        from conceptlens.pipeline.mistakes.predictions import outcomes
+        from conceptlens.failures.predictions import outcomes
 
         return outcomes(self.folder, predictions, min_score, self.model, device)
 

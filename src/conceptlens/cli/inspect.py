@@ -72,7 +72,7 @@ def metrics(
     as_json: Json = False,
 ) -> None:
     """Fit IoU, precision@k, purity, separation and overlap, each beside its control."""
-    from conceptlens.pipeline.reading.analyse import notes
+    from conceptlens.analysis.analyse import notes
 
     opened = _open(study, k=k, **study_options)
     table = opened.metrics(by, layer)

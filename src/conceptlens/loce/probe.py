@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from conceptlens.loce import reading
+from conceptlens.loce import thresholds
 from conceptlens.loce.descent import Loss, descend
 from conceptlens.loce.recipe import Recipe
 from conceptlens.loce.resample import resize
@@ -53,9 +53,9 @@ class Probe:
         """What a study keeps of each fit. Only `ridge` has a fitted threshold."""
         filters, offset = self.raw(vectors)
         projections = project(views, targets, filters[:, None])[:, 0, 0] + offset[:, None, None]
-        maps, truth = resize(projections, reading.SHAPE), targets.at(reading.SHAPE)
-        threshold = offset if self.whitening is None else reading.fit_thresholds(maps, *truth)
-        iou, status = reading.judge(maps.sub_(threshold[:, None, None]), *truth)
+        maps, truth = resize(projections, thresholds.SHAPE), targets.at(thresholds.SHAPE)
+        threshold = offset if self.whitening is None else thresholds.fit_thresholds(maps, *truth)
+        iou, status = thresholds.judge(maps.sub_(threshold[:, None, None]), *truth)
         largest = torch.finfo(torch.float16).max
         return {
             "vectors": vectors,

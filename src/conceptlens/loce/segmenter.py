@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from conceptlens.loce import reading
+from conceptlens.loce import thresholds
 from conceptlens.loce.resample import resize
 from conceptlens.loce.targets import Targets, project
 
@@ -53,22 +53,22 @@ class Segmenter:
         cells = sum(batch.views[..., 0].numel() for batch in batches)
         mean = torch.stack([batch.views.flatten(0, 3).sum(0) for batch in batches]).sum(0) / cells
         centred = replace(self, offsets=-self.filters @ mean)
-        curves = self.shares.new_zeros(len(self.shares), reading.BINS - 1)
+        curves = self.shares.new_zeros(len(self.shares), thresholds.BINS - 1)
         for batch in batches:
-            maps = resize(relative(centred.own_maps(batch).amax(1)), reading.SHAPE)
+            maps = resize(relative(centred.own_maps(batch).amax(1)), thresholds.SHAPE)
             ones = maps.new_ones(len(maps))
-            found = reading.iou_curves(maps, *batch.targets.at(reading.SHAPE), -ones, ones)
+            found = thresholds.iou_curves(maps, *batch.targets.at(thresholds.SHAPE), -ones, ones)
             curves.index_add_(0, batch.concepts, found)
         ones = torch.ones_like(self.shares)
-        return replace(centred, shares=reading.best_thresholds(curves, -ones, ones))
+        return replace(centred, shares=thresholds.best_thresholds(curves, -ones, ones))
 
     def overlaps(self, batch: Examples, oracle: bool = False) -> Tensor:
         """Intersection and union, n × 2. The oracle may also take the one vector that matches best."""
         maps = self.own_maps(batch)
         maps = torch.cat([maps.amax(1, keepdim=True), maps], 1) if oracle else maps.amax(1, keepdim=True)
-        masks = resize(relative(maps), reading.SHAPE) > self.shares[batch.concepts][:, None, None, None]
-        cover, weight = batch.targets.at(reading.SHAPE)
-        both, union = reading.overlap(masks, cover[:, None], weight[:, None])
+        masks = resize(relative(maps), thresholds.SHAPE) > self.shares[batch.concepts][:, None, None, None]
+        cover, weight = batch.targets.at(thresholds.SHAPE)
+        both, union = thresholds.overlap(masks, cover[:, None], weight[:, None])
         best = (both / union).argmax(1, keepdim=True)
         return torch.cat([both.gather(1, best), union.gather(1, best)], 1)
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from PIL import ImageDraw
 
-from conceptlens.pipeline.reading.compare import Changes
+from conceptlens.failures.compare import Changes
 from conceptlens.report.framing import window
 from conceptlens.report.page import thumbnail, write_page
 from conceptlens.report.pictures import QUALITY, Unavailable, fitted_image

@@ -16,7 +16,7 @@ from conceptlens.errors import ConceptLensError
 from conceptlens.files import atomic
 
 if TYPE_CHECKING:
-    from conceptlens.pipeline.fitting.check import Trial
+    from conceptlens.loce.fitting.check import Trial
 
 COLUMNS = 4
 MASK, CELLS = "#ffd400", "#0072b2"

@@ -7,8 +7,8 @@ from itertools import chain, groupby, zip_longest
 import numpy as np
 from pandas import DataFrame, Index
 
-from conceptlens.analysis.grouping import stratified
-from conceptlens.pipeline.reading.results import LayerResults, Name, Results, SubConcept
+from conceptlens.analysis.results import LayerResults, Name, Results, SubConcept
+from conceptlens.stats.indexing import stratified
 
 MAP_POINTS = 4000  # a study up to this size is in the report whole
 LISTED = 100  # of a group's members, in a larger study

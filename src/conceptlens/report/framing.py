@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from pandas import DataFrame
 
-from conceptlens.pipeline.reading.results import Results
+from conceptlens.analysis.results import Results
 from conceptlens.store.folder import StudyFolder
 
 MARGIN = 1.25

@@ -12,7 +12,7 @@ from markupsafe import Markup
 from PIL import Image
 
 from conceptlens.files import atomic
-from conceptlens.pipeline.reading.wording import counted
+from conceptlens.wording import counted
 
 STATIC = Path(__file__).with_name("static")
 TEMPLATES = Path(__file__).with_name("templates")

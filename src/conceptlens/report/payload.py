@@ -10,7 +10,7 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 
 from conceptlens.analysis.hierarchy import Tree
-from conceptlens.pipeline.reading.results import Dendrogram, LayerResults
+from conceptlens.analysis.results import Dendrogram, LayerResults
 from conceptlens.report.evidence import CONCEPTS, NEIGHBOURS, Evidence
 from conceptlens.report.palette import COLOURS, GREY
 from conceptlens.report.pictures import Pictures, projections

@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from conceptlens.analysis.results import Results
 from conceptlens.data.images import file_digest, read_image
 from conceptlens.errors import ConceptLensError
-from conceptlens.pipeline.reading.results import Results
 from conceptlens.progress import bar
 from conceptlens.report.framing import framed
 from conceptlens.report.page import thumbnail

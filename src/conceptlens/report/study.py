@@ -5,8 +5,8 @@ from pathlib import Path
 
 from markupsafe import Markup
 
+from conceptlens.analysis.results import Results
 from conceptlens.data.dataset import Tally
-from conceptlens.pipeline.reading.results import Results
 from conceptlens.progress import note
 from conceptlens.report import evidence as choice
 from conceptlens.report.evidence import Evidence

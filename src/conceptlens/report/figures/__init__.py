@@ -5,8 +5,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from conceptlens.analysis.results import Results
 from conceptlens.errors import unknown
-from conceptlens.pipeline.reading.results import Results
 from conceptlens.report.figures.charts import heat_map, precision_curves
 from conceptlens.report.figures.galleries import outliers, projections, retrieval
 from conceptlens.report.figures.structure import dendrogram, loce_map

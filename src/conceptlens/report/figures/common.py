@@ -5,8 +5,8 @@ from io import BytesIO
 
 from matplotlib.figure import Figure
 
+from conceptlens.analysis.results import LayerResults, Results
 from conceptlens.errors import unknown
-from conceptlens.pipeline.reading.results import LayerResults, Results
 
 Concepts = str | Sequence[str] | None
 

@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 
+from conceptlens.analysis.results import LayerResults, Results
 from conceptlens.data import masks
 from conceptlens.errors import ConceptLensError
-from conceptlens.pipeline.reading.results import LayerResults, Results
 from conceptlens.report.figures.common import Concepts, concepts_of, layer_of, plain, sheet
 from conceptlens.report.framing import framed
 from conceptlens.report.palette import colour

@@ -9,8 +9,8 @@ from matplotlib.patches import Ellipse
 from pandas import DataFrame
 
 from conceptlens.analysis.hierarchy import Tree
+from conceptlens.analysis.results import Results
 from conceptlens.errors import ConceptLensError
-from conceptlens.pipeline.reading.results import Results
 from conceptlens.report.figures.common import Concepts, concepts_of, layer_of, plain, sheet
 from conceptlens.report.palette import GREY, colour, marker
 from conceptlens.store.folder import StudyFolder

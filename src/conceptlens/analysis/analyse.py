@@ -1,0 +1,96 @@
+"""Runs every analysis of a study that needs only its LoCEs."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from conceptlens.analysis import metrics, scores, tables
+from conceptlens.analysis.clusters import Clusters, adaptive_clusters
+from conceptlens.analysis.ranking import layer_ranking
+from conceptlens.analysis.results import LayerResults, Results
+from conceptlens.analysis.space import Space, Spaces
+from conceptlens.audit.twice import labelled_twice
+from conceptlens.findings.rules import findings
+from conceptlens.progress import track
+from conceptlens.store.folder import StudyFolder
+from conceptlens.wording import counted, listing
+
+NEIGHBOURS = 10
+
+
+def analyse(study: StudyFolder | Spaces) -> Results:
+    """The results with their findings, without names and weak spots."""
+    spaces = study if isinstance(study, Spaces) else Spaces(study)
+    clusters, layers = {}, {}
+    for layer in track(spaces.folder.layers, "Analysing layers"):
+        clusters[layer] = adaptive_clusters(spaces[layer])
+        layers[layer] = _layer(spaces[layer], clusters[layer])
+    ranking, doubles = layer_ranking(spaces, clusters), labelled_twice(spaces.folder)
+    results = Results(spaces.concepts, spaces.distance, spaces.k, layers, ranking, spaces.best_layer, doubles)
+    results.notes = list(notes(spaces))
+    results.findings = findings(results)
+    return results
+
+
+def _layer(space: Space, clusters: Clusters | None) -> LayerResults:
+    pairs, concepts = space.pairs, scores.by_concept(space)
+    concepts["sub_concepts"] = [space.split(label).count for label in range(len(concepts))]
+    return LayerResults(
+        layer=space.layer,
+        usable=space.folder.fits(space.layer).ok,
+        **scores.overall(space),
+        purity=clusters.purity if clusters else scores.UNDEFINED,
+        separation=scores.mean(concepts["separation"].to_numpy()),
+        learned=scores.learned(space),
+        concepts=concepts,
+        supercategories=scores.by_supercategory(space),
+        curves=scores.curves(space),
+        coordinates=space.spread(space.coordinates),
+        ellipses=tables.ellipse_table(space),
+        neighbours=space.spread(space.rows_of(pairs.neighbours[:, :NEIGHBOURS]), -1),
+        neighbour_distances=space.spread(pairs.neighbour_distances[:, :NEIGHBOURS]),
+        overlap_matrix=metrics.overlap_matrix(pairs, space.labels),
+        overlap_control=scores.overlap_control(space),
+        separation_matrix=metrics.pairwise_separation(pairs, space.labels),
+        confused_pairs=tables.witness_table(space),
+        confusions=tables.confusions(space),
+        dendrogram=clusters.dendrogram if clusters else None,
+        sub_concepts=tables.sub_concept_list(space),
+        outliers=tables.outlier_table(space),
+        suspects=tables.suspect_table(space),
+    )
+
+
+def notes(spaces: Spaces, only: str | None = None) -> Iterator[str]:
+    """What is left out or sampled, and what cannot be computed, in all layers or in one."""
+    for layer in [only] if only else spaces.folder.layers:
+        status, space = spaces.folder.fits(layer).status, spaces[layer]
+        if failed := len(status) - len(space):
+            kinds = zip(*np.unique(np.delete(status, space.rows), return_counts=True), strict=True)
+            yield (
+                f"In `{layer}`, {failed:,} of {counted(len(status), 'fit')} failed "
+                f"({', '.join(f'{kind}: {count:,}' for kind, count in kinds)}). "
+                "They count in the fit IoU and are left out of everything else."
+            )
+    best = spaces[only]
+    if len(best.sampled) < len(best):
+        yield (
+            f"The map, the dendrogram and purity come from a seeded stratified sample of "
+            f"{len(best.sampled):,} LoCEs, and the others are placed by their nearest sampled ones. "
+            "Neighbours, overlap, separation and outliers are exact."
+        )
+    if spaces.exclude_same_image:
+        yield "Samples of one image never count as each other's neighbours."
+    if len(spaces.concepts) == 1:
+        yield (
+            "With one concept there is nothing to tell apart: overlap, separation and suspect labels "
+            "cannot be computed, and precision and purity are 1 by definition."
+        )
+    concepts, sizes = np.array(spaces.concepts), np.bincount(best.labels, minlength=len(spaces.concepts))
+    if lone := concepts[sizes < 2].tolist():
+        yield (
+            "Overlap, separation, outliers and suspect labels cannot be computed below two usable samples: "
+            f"{listing(lone, 8)}."
+        )
+    if few := concepts[(sizes >= 2) & (best.image_counts < scores.ENOUGH)].tolist():
+        yield f"Concepts in fewer than {scores.ENOUGH} images are too rare for a finding: {listing(few, 8)}."

@@ -1,0 +1,230 @@
+"""A study's LoCEs, layer by layer, with what is derived from them. Each thing is computed once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from conceptlens.analysis import metrics
+from conceptlens.analysis.distances import Bank, as_points, check_distance
+from conceptlens.analysis.pairs import Pairs, all_pairs
+from conceptlens.analysis.subconcepts import Split, sub_concepts
+from conceptlens.analysis.umap import place, umap
+from conceptlens.audit.suspects import Suspects, suspects
+from conceptlens.audit.twice import touching
+from conceptlens.data.text import clean_name
+from conceptlens.errors import ConceptLensError, unknown
+from conceptlens.files import digest
+from conceptlens.progress import bar
+from conceptlens.stats.indexing import members, stratified
+from conceptlens.store.folder import StudyFolder
+
+CACHE_VERSION = 1  # goes up whenever `Pairs` or the map would come out differently
+NEIGHBOURS, MAX_K = 40, 200
+SAMPLE = 4000  # LoCEs in a dendrogram or in the fit of a map; the others are assigned
+ANCHORS = 7
+LEVEL = 0.01  # of precision: layers that differ by less are equally good at telling concepts apart
+SLOW = 10_000  # from this many LoCEs on, the pass over all pairs shows a bar
+
+Concepts = Sequence[str] | str | None
+
+
+@dataclass(frozen=True)
+class Options:
+    """`exclude_same_image` is by default on where an image holds several samples of one concept."""
+
+    distance: str = "cosine"
+    k: int = 5
+    exclude_same_image: bool | None = None
+    seed: int | None = None  # by default the study's
+
+    def __post_init__(self) -> None:
+        check_distance(self.distance)
+        if not 1 <= self.k <= MAX_K:
+            raise ConceptLensError(f"k must be from 1 to {MAX_K}, not {self.k}.")
+        if self.seed is not None and self.seed < 0:
+            raise ConceptLensError(f"The seed must be 0 or more, not {self.seed}.")
+
+
+class Spaces:
+    """`spaces[layer]` is a layer's `Space`, and `spaces[None]` is the best layer's."""
+
+    def __init__(self, folder: StudyFolder, options: Options | None = None) -> None:
+        options = options or Options()
+        self.folder, self.distance, self.k = folder, options.distance, options.k
+        self.seed: int = folder.manifest.settings["seed"] if options.seed is None else options.seed
+        self.labels, names = pd.factorize(folder.samples["concept"], sort=True)
+        self.concepts: list[str] = names.tolist()
+        self.images = pd.factorize(folder.samples["image"])[0]
+        self.exclude_same_image = options.exclude_same_image
+        if self.exclude_same_image is None:
+            self.exclude_same_image = pd.Index(self.images * len(names) + self.labels).has_duplicates
+        self._spaces: dict[str, Space] = {}
+
+    def __getitem__(self, layer: str | None) -> "Space":
+        layer = self.best_layer if layer is None else layer
+        if layer not in self._spaces:
+            self._spaces[layer] = Space(self, layer, np.flatnonzero(self.folder.fits(layer).ok))
+        return self._spaces[layer]
+
+    def within(self, layer: str | None, concepts: Concepts) -> "Space":
+        """A layer as if the study had only these concepts."""
+        space = self[layer]
+        rows = space.rows[np.isin(space.labels, self.chosen(concepts))]
+        return space if len(rows) == len(space) else Space(self, space.layer, rows)
+
+    def chosen(self, concepts: Concepts) -> list[int]:
+        """The labels of one concept, of several, or by default of all."""
+        if concepts is None:
+            return list(range(len(self.concepts)))
+        return sorted({self.label(each) for each in ([concepts] if isinstance(concepts, str) else concepts)})
+
+    def label(self, concept: str) -> int:
+        concept = clean_name(concept)
+        if concept not in self.concepts:
+            raise unknown("concept", concept, self.concepts)
+        return self.concepts.index(concept)
+
+    def names(self, labels: np.ndarray) -> pd.Series:
+        """The concepts of labels; -1 gives a missing value."""
+        return pd.Series(pd.array(self.concepts, dtype="string").take(labels, allow_fill=True), dtype="str")
+
+    @cached_property
+    def touching(self) -> np.ndarray:
+        return touching(self.folder)
+
+    @cached_property
+    def ranked(self) -> list[str]:
+        """By precision@k, where a failed fit retrieves nothing. Those level with the top go by fit IoU."""
+        layers = self.folder.layers
+        if len(layers) == 1:
+            return layers
+        precision = {layer: np.nansum(self[layer].precision) / len(self.labels) for layer in layers}
+        level = max(precision.values()) - LEVEL
+
+        def merit(layer: str) -> tuple[float, float]:
+            return round(min(precision[layer], level), 9), np.nansum(self.folder.fits(layer).iou)
+
+        return sorted(layers, key=merit, reverse=True)
+
+    @property
+    def best_layer(self) -> str:
+        return self.ranked[0]
+
+
+class Space:
+    """The LoCEs of one layer whose fit succeeded. Its arrays are aligned with `rows`, and index into it."""
+
+    def __init__(self, spaces: Spaces, layer: str, rows: np.ndarray) -> None:
+        self.spaces, self.folder, self.layer, self.rows = spaces, spaces.folder, layer, rows
+        self.labels, self.images = spaces.labels[rows], spaces.images[rows]
+        self.groups = self.images if spaces.exclude_same_image else None
+        self.members = members(self.labels, len(spaces.concepts))
+        self._splits: dict[int, Split] = {}
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def spread(self, values: np.ndarray, fill: float = np.nan) -> np.ndarray:
+        """Aligns an array with all of the study's samples."""
+        whole = np.full((len(self.spaces.labels), *values.shape[1:]), fill, np.result_type(values, fill))
+        whole[self.rows] = values
+        return whole
+
+    def rows_of(self, positions: np.ndarray) -> np.ndarray:
+        """The study's rows for positions in this space; -1 stays -1."""
+        return np.append(self.rows, -1)[positions]
+
+    @cached_property
+    def vectors(self) -> np.ndarray:
+        vectors = self.folder.fits(self.layer).vectors
+        return vectors if len(vectors) == len(self) else vectors[self.rows]
+
+    @property
+    def iou(self) -> np.ndarray:
+        return self.folder.fits(self.layer).iou[self.rows]
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        """The vectors as Euclidean methods take them: of unit length under the cosine distance."""
+        return as_points(self.vectors, self.spaces.distance)
+
+    @cached_property
+    def bank(self) -> Bank:
+        return Bank(self.vectors, self.spaces.distance)
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        k, spaces = max(NEIGHBOURS, self.spaces.k), self.spaces
+
+        def compute() -> dict[str, np.ndarray]:
+            with bar(f"Neighbours in {self.layer}", len(self) if len(self) >= SLOW else 0) as advance:
+                found = all_pairs(
+                    self.vectors,
+                    self.labels,
+                    k=k,
+                    distance=spaces.distance,
+                    groups=self.groups,
+                    count=len(spaces.concepts),
+                    advance=advance,
+                )
+            return vars(found)
+
+        return Pairs(**self.folder.cached("pairs", self._key(k, spaces.exclude_same_image), compute))
+
+    @cached_property
+    def candidates(self) -> tuple[np.ndarray, np.ndarray]:
+        return metrics.candidates(self.labels, self.groups)
+
+    @cached_property
+    def precision(self) -> np.ndarray:
+        return metrics.precision(self.pairs.neighbours, self.labels, self.spaces.k)
+
+    @cached_property
+    def image_counts(self) -> np.ndarray:
+        """For each concept, the images that show it: its number of independent samples."""
+        return np.array([len(np.unique(self.images[rows])) for rows in self.members])
+
+    @cached_property
+    def touching(self) -> np.ndarray:
+        pairs = self.spread(np.arange(len(self)), -1)[self.spaces.touching]
+        return pairs[(pairs >= 0).all(1)]
+
+    @cached_property
+    def suspects(self) -> Suspects:
+        return suspects(self.vectors, self.labels, self.pairs.neighbours, self.touching, self.iou)
+
+    def split(self, label: int) -> Split:
+        """The automatic cut of one concept, aligned with `members[label]`."""
+        if label not in self._splits:
+            rows = self.members[label]
+            self._splits[label] = sub_concepts(self.points[rows], self.spaces.seed, self.images[rows])
+        return self._splits[label]
+
+    @cached_property
+    def sampled(self) -> np.ndarray:
+        return stratified(self.labels, SAMPLE, self.spaces.seed)
+
+    @cached_property
+    def anchors(self) -> np.ndarray:
+        """For each LoCE, its nearest ones in `sampled`, as positions there. A sampled one has only itself."""
+        anchors = np.empty((len(self), ANCHORS), np.int32)
+        if len(self) > len(self.sampled):
+            anchors[:] = Bank(self.vectors[self.sampled], self.spaces.distance).nearest(
+                self.vectors, ANCHORS
+            )[0]
+        anchors[self.sampled] = np.arange(len(self.sampled))[:, None]
+        return anchors
+
+    @cached_property
+    def coordinates(self) -> np.ndarray:
+        def compute() -> dict[str, np.ndarray]:
+            fitted = umap(self.vectors[self.sampled], self.spaces.distance, self.spaces.seed)
+            return {"coordinates": place(fitted, self.anchors)}
+
+        return self.folder.cached("map", self._key(self.spaces.seed, SAMPLE), compute)["coordinates"]
+
+    def _key(self, *parts: object) -> tuple[object, ...]:
+        return CACHE_VERSION, self.layer, self.spaces.distance, digest(self.rows.tobytes()), *parts

@@ -1,0 +1,139 @@
+"""What stands out in a layer: outliers, suspects, confused pairs, sub-concepts and the map's mixtures."""
+
+import numpy as np
+import pandas as pd
+
+from conceptlens.analysis import metrics, scores
+from conceptlens.analysis.confusion import confused
+from conceptlens.analysis.distances import Bank
+from conceptlens.analysis.ellipses import best_mixture
+from conceptlens.analysis.outliers import distance_scores, log_likelihoods
+from conceptlens.analysis.results import Confusion, Estimate, SubConcept
+from conceptlens.analysis.space import Concepts, Space
+from conceptlens.stats.indexing import members
+from conceptlens.stats.intervals import MUTUAL, wilson
+from conceptlens.store.folder import StudyFolder
+
+PER_CONCEPT = 5  # Gaussians on the map
+EVIDENCE = 24  # pairs for each direction of a confusion
+ELLIPSE = ["concept", "component", "weight", "x", "y", "major", "minor", "angle"]
+
+
+def identified(folder: StudyFolder, table: pd.DataFrame) -> pd.DataFrame:
+    """Adds the image, concept and annotation ids of the sample that each line's `row` names."""
+    samples = folder.samples[["image", "concept", "annotation_ids"]].iloc[table["row"]].reset_index(drop=True)
+    rest = table.drop(columns=["row", "concept"], errors="ignore").reset_index(drop=True)
+    parts = [samples[["image", "concept"]], rest, samples["annotation_ids"].map(np.ndarray.tolist)]
+    return pd.concat(parts, axis=1).assign(row=table["row"].to_numpy())
+
+
+def _ranked(space: Space, **columns: object) -> pd.DataFrame:
+    table = pd.DataFrame({"row": space.rows, "concept": space.spaces.names(space.labels), **columns})
+    return table.dropna(subset="score").sort_values(
+        "score", ascending=False, kind="stable", ignore_index=True
+    )
+
+
+def outlier_table(space: Space) -> pd.DataFrame:
+    cumulative = space.pairs.cumulative
+    return _ranked(space, score=distance_scores(cumulative, space.labels), cumulative_distance=cumulative)
+
+
+def unlikely_table(space: Space, concepts: Concepts = None) -> pd.DataFrame:
+    """Outliers under a mixture over each concept's sub-concepts. The score is the drop from the median."""
+    score, likelihoods = np.full((2, len(space)), np.nan)
+    for label in _chosen(space, concepts):
+        rows = space.members[label]
+        likelihoods[rows] = log_likelihoods(space.points[rows], space.split(label).labels)
+        score[rows] = np.median(likelihoods[rows]) - likelihoods[rows]
+    return _ranked(space, score=score, log_likelihood=likelihoods)
+
+
+def _chosen(space: Space, concepts: Concepts) -> list[int]:
+    return [label for label in space.spaces.chosen(concepts) if len(space.members[label])]
+
+
+def suspect_table(space: Space) -> pd.DataFrame:
+    found = space.suspects
+    return _ranked(
+        space, suggested=space.spaces.names(found.suggested), score=found.scores, likely=found.likely
+    )
+
+
+def _pair_table(space: Space, pairs: np.ndarray, distances: np.ndarray) -> pd.DataFrame:
+    own, other = pairs.T
+    return pd.DataFrame(
+        {
+            "concept": space.spaces.names(space.labels[own]),
+            "other": space.spaces.names(space.labels[other]),
+            "row": space.rows[own],
+            "other_row": space.rows[other],
+            "distance": distances,
+            "own_distance": space.pairs.own_distance[own],
+        }
+    )
+
+
+def witness_table(space: Space) -> pd.DataFrame:
+    """The clearest few pairs behind every cell of the overlap matrix."""
+    return _pair_table(space, space.pairs.witnesses, space.pairs.witness_distances)
+
+
+def confused_pairs(space: Space, label: int, other: int) -> pd.DataFrame:
+    """Every pair behind one cell of the overlap matrix, clearest first."""
+    rows, others = space.members[label], space.members[other]
+    groups = None if space.groups is None else (space.groups[rows], space.groups[others])
+    found, distances = Bank(space.vectors[others], space.spaces.distance).nearest(
+        space.vectors[rows], 1, groups
+    )
+    margins = distances[:, 0] - space.pairs.own_distance[rows]
+    # The pass over all pairs has decided how many there are; this product may round a tie the other way.
+    order = np.argsort(margins, kind="stable")[: space.pairs.intruded[label, other]]
+    return _pair_table(space, np.column_stack([rows[order], others[found[order, 0]]]), distances[order, 0])
+
+
+def confusions(space: Space) -> list[Confusion]:
+    if not scores.learned(space):
+        return []
+    overlap, control = metrics.overlap_matrix(space.pairs, space.labels), scores.overlap_control(space)
+    sizes = np.where(space.image_counts >= scores.ENOUGH, space.image_counts, 0)
+    found = []
+    for first, second in confused(space.pairs, space.labels, overlap, sizes):
+        ways = [(first, second), (second, first)]
+        there, back = (Estimate(*wilson(overlap[way], sizes[way[0]] / MUTUAL), control[way]) for way in ways)
+        both = pd.concat([confused_pairs(space, *way).head(EVIDENCE) for way in ways])
+        pairs = both[["row", "other_row"]].to_numpy()
+        one_image = np.equal(*space.spaces.images[pairs.T])  # these show one picture twice, so they go last
+        pairs = pairs[np.lexsort((both["distance"] - both["own_distance"], one_image))]
+        once = np.sort(np.unique(np.sort(pairs), axis=0, return_index=True)[1])
+        names = space.spaces.concepts[first], space.spaces.concepts[second]
+        found.append(Confusion(names, there, back, pairs[once]))
+    return found
+
+
+def sub_concept_list(space: Space, concepts: Concepts = None) -> list[SubConcept]:
+    found = []
+    for label in _chosen(space, concepts):
+        concept, split = space.spaces.concepts[label], space.split(label)
+        for number, part in enumerate(members(split.labels) if split.count > 1 else []):
+            rows = space.members[label][part]
+            typical = np.argsort(np.linalg.norm(space.points[rows] - space.points[rows].mean(0), axis=1))
+            stability = float(split.stability[number])
+            found.append(SubConcept(concept, number + 1, space.rows[rows[typical]], stability, split.p_value))
+    return found
+
+
+def ellipse_table(space: Space) -> pd.DataFrame:
+    """A mixture for each concept of three samples or more, and one for all samples whatever their labels."""
+    points, labels = space.coordinates[space.sampled], space.labels[space.sampled]
+    jobs = [
+        (space.spaces.concepts[label], points[rows], PER_CONCEPT)
+        for label, rows in enumerate(members(labels))
+    ]
+    lines = [
+        (concept, *line)
+        for concept, part, most in [*jobs, (None, points, 2 * len(np.unique(labels)))]
+        if len(part) >= 3
+        for line in zip(*best_mixture(part, most).ellipses().values(), strict=True)
+    ]
+    return pd.DataFrame(lines, columns=ELLIPSE)

@@ -1,0 +1,1 @@
+"""Concept vectors: trained, discovered, described and applied to images."""

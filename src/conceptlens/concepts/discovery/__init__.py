@@ -1,0 +1,1 @@
+"""Discovers a classifier's concepts without masks, with their completeness and ConceptSHAP."""

@@ -1,1 +1,0 @@
-"""Grids and a head → CAVs, completeness and ConceptSHAP."""

@@ -1,0 +1,1 @@
+"""Predictions against labels: scores, errors, slices, and comparing two models."""

@@ -1,0 +1,1 @@
+"""Plain statements about a study, with their evidence."""

@@ -1,0 +1,1 @@
+"""Global concept vectors that LoCEs are compared with."""

@@ -1,0 +1,1 @@
+"""The run that fits a study: planning, batches, resuming and Ray."""

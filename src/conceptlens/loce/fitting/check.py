@@ -1,0 +1,110 @@
+"""A trial before a long run: what the labels hold, how long the fit will take, and a few fits to look at."""
+
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from conceptlens.data import masks
+from conceptlens.data.dataset import Dataset, Tally, Unusable
+from conceptlens.data.images import read_image
+from conceptlens.loce.fitting.calibrate import Spill, calibrate
+from conceptlens.loce.fitting.fitter import Fitter
+from conceptlens.loce.fitting.plan import Job, nothing_to_fit, plan
+from conceptlens.loce.fitting.run import chosen_layers
+from conceptlens.loce.fitting.stream import stream
+from conceptlens.loce.settings import Settings
+from conceptlens.models.batches import prefetch
+from conceptlens.models.network import Network
+from conceptlens.progress import track
+
+TRIAL_IMAGES = 8
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One sample, with the image as the network gets it."""
+
+    image: str
+    concept: str
+    pixels: np.ndarray  # H × W × 3
+    mask: np.ndarray
+    projection: np.ndarray  # on the grid; positive where the fit sees the concept
+
+
+@dataclass(frozen=True)
+class Check:
+    format: str
+    images: int
+    samples: int
+    concepts: pd.DataFrame  # concept, samples
+    notes: dict[str, list[str]]  # what is skipped or read in a special way: names by reason
+    size: tuple[int, int]
+    device: str
+    layers: list[str]
+    seconds: float  # the estimate for the fit
+    trials: list[Trial]  # in the first of the layers
+
+
+def check_run(
+    network: Network,
+    dataset: Dataset,
+    settings: Settings,
+    layers: Sequence[str] | None,
+    concepts: Sequence[str] | None,
+) -> Check:
+    layers, tally = chosen_layers(network, layers), Tally()
+    start = time.perf_counter()
+    jobs = plan(dataset, settings, concepts, tally)
+    reading = time.perf_counter() - start
+    jobs = _decodable([job for job in jobs if job.samples], tally)
+    trial = jobs[: max(TRIAL_IMAGES, 2 * network.batch_size)]
+    with tempfile.TemporaryDirectory() as scratch:
+        statistics = trial and calibrate(
+            network, layers, settings, trial, lambda *_: None, Spill(Path(scratch))
+        )
+    if not statistics:
+        raise nothing_to_fit(tally)
+    fitter = Fitter(network, layers, settings, statistics)
+    fitter.fit(*next(stream(network, trial[:1])))  # the first fit is slow
+    start = time.perf_counter()
+    fits = [(batch, pixels, fitter.fit(batch, pixels)) for batch, pixels in stream(network, trial)]
+    seconds = reading + (time.perf_counter() - start) * len(jobs) / len(trial)
+
+    trials: list[Trial] = []
+    for batch, pixels, fitted in fits:
+        projections = dict(zip(fitted.keys, fitted.layers[layers[0]]["projections"], strict=True))
+        for job, image in zip(batch, pixels.permute(0, 2, 3, 1).numpy(), strict=True):
+            if len(trials) < TRIAL_IMAGES:
+                sample = max(job.samples, key=lambda each: masks.area(each.mask))
+                mask = masks.decode(sample.mask)
+                trials.append(Trial(job.image.name, sample.concept, image, mask, projections[sample.key]))
+    counts = Counter(sample.concept for job in jobs for sample in job.samples)
+    table = pd.DataFrame(
+        sorted(counts.items(), key=lambda pair: (-pair[1], pair[0])), columns=["concept", "samples"]
+    )
+    found = dataset.format, len(jobs), counts.total(), table, tally.items
+    return Check(*found, network.size, str(network.device), layers, seconds, trials)
+
+
+def _decodable(jobs: Sequence[Job], tally: Tally) -> list[Job]:
+    def fault(job: Job) -> Unusable | None:
+        try:
+            read_image(job.image.path, at_least=(1, 1))
+        except Unusable as error:
+            return error
+        return None
+
+    faults = (each for batch in prefetch(jobs, fault, 32) for each in batch)
+    good = []
+    for job, error in zip(jobs, track(faults, "Trying the images", len(jobs)), strict=True):
+        if error:
+            tally.add(f"skipped, {error.reason}", job.image.name)
+        else:
+            good.append(job)
+    return good

@@ -1,0 +1,156 @@
+"""Fits every layer's LoCEs for a batch of images. Local runs, Ray workers and queries all come here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from conceptlens.data import masks
+from conceptlens.data.dataset import Rle
+from conceptlens.files import digest
+from conceptlens.loce.fitting.plan import Job, Sample
+from conceptlens.loce.fitting.statistics import Statistics
+from conceptlens.loce.probe import Probe
+from conceptlens.loce.resample import resize
+from conceptlens.loce.settings import Settings
+from conceptlens.loce.targets import Mask, Targets, as_views
+from conceptlens.loce.thresholds import STATUSES
+from conceptlens.loce.whitening import Whitening
+from conceptlens.models.network import Network
+
+Grids = dict[str, Tensor]
+Columns = dict[str, np.ndarray]
+CHUNK_BYTES, CHUNK_SAMPLES = 2**28, 256
+
+
+@dataclass(frozen=True)
+class Fitted:
+    keys: list[str]
+    layers: dict[str, Columns]
+
+    @classmethod
+    def joined(cls, parts: Sequence["Fitted"]) -> "Fitted":
+        layers = {
+            layer: {name: np.concatenate([part.layers[layer][name] for part in parts]) for name in columns}
+            for layer, columns in parts[0].layers.items()
+        }
+        return cls([key for part in parts for key in part.keys], layers)
+
+
+def combined_name(layers: Sequence[str]) -> str:
+    return "+".join(layers)
+
+
+def stack_grids(grids: Sequence[Tensor]) -> Tensor:
+    """All channels at the finest of the grids' sizes."""
+    shape = max(grid.shape[2] for grid in grids), max(grid.shape[3] for grid in grids)
+    return torch.cat([resize(grid, shape) for grid in grids], 1)
+
+
+def decode_targets(samples: Sequence[tuple[int, Sample]], device: torch.device) -> Targets:
+    """`samples` come with their image's place in the batch."""
+
+    @cache
+    def decoded(counts: bytes, *size: int) -> Mask:
+        return Mask(masks.decode(Rle(size=list(size), counts=counts)))
+
+    def mask(rle: Rle) -> Mask:
+        return decoded(rle["counts"], *rle["size"])
+
+    return Targets(
+        [image for image, _ in samples],
+        [mask(sample.mask) for _, sample in samples],
+        [mask(sample.void) if sample.void else None for _, sample in samples],
+        device,
+    )
+
+
+class Fitter:
+    def __init__(
+        self, network: Network, layers: Sequence[str], settings: Settings, statistics: Statistics
+    ) -> None:
+        """`layers` are the model's own. With `settings.combine`, results have one more."""
+        self.network, self.layers, self.settings, self.statistics = network, layers, settings, statistics
+        self.combined = combined_name(layers) if settings.combine else None
+        whitenings = {}
+        if settings.recipe == "ridge":
+            whitenings = {layer: statistics.whitening(layer, network.device) for layer in layers}
+            if self.combined:
+                whitenings[self.combined] = Whitening.joined(list(whitenings.values()))
+        names = [*layers, self.combined] if self.combined else layers
+        self.probes = {name: Probe(settings, whitenings.get(name)) for name in names}
+
+    def grids(self, pixels: Tensor) -> Grids:
+        return self._with_combined(self.network.grids(pixels, self.layers))
+
+    @torch.no_grad()
+    def fit(self, jobs: Sequence[Job], pixels: Tensor, grids: Grids | None = None) -> Fitted:
+        grids = self.grids(pixels) if grids is None else self._with_combined(grids)
+        views = {layer: as_views(grid) for layer, grid in grids.items()}
+        samples = [(image, sample) for image, job in enumerate(jobs) for sample in job.samples]
+        cost = max(job.image.size[0] * job.image.size[1] for job in jobs)
+        if self.settings.per_instance or self.settings.backgrounds:
+            cost += 2 * max(1, self.settings.backgrounds) * sum(each[0].nbytes for each in views.values())
+        step = min(max(CHUNK_BYTES // cost, 1), CHUNK_SAMPLES)
+        chunks = (samples[start : start + step] for start in range(0, len(samples), step))
+        return Fitted.joined([self._fit_chunk(chunk, jobs, pixels, views) for chunk in chunks])
+
+    def _fit_chunk(
+        self, samples: list[tuple[int, Sample]], jobs: Sequence[Job], pixels: Tensor, views: Grids
+    ) -> Fitted:
+        """The control's fits ride along as further samples, after the real ones."""
+        count = len(samples)
+        controlled = [at for at, (_, sample) in enumerate(samples) if sample.donor]
+        everything = samples + [(image, sample.donor) for image, sample in samples if sample.donor]
+        targets = decode_targets(everything, self.network.device)
+        fitted = [sample for _, sample in everything]
+        vectors = ordinary = self._vectors(views, targets, fitted)
+        if self.settings.backgrounds:
+            alone = Targets(range(len(fitted)), targets.masks, targets.voids, targets.device)
+            vectors = self._vectors(self._pasted(jobs, pixels, targets), alone, fitted)
+
+        layers = {}
+        for layer, probe in self.probes.items():
+            read = probe.read(views[layer], targets, vectors[layer])
+            if self.settings.backgrounds:
+                read["context"] = 1 - torch.cosine_similarity(ordinary[layer], vectors[layer])
+            columns = {name: values.cpu().numpy() for name, values in read.items()}
+            unknown, control = np.full((2, count), np.nan, np.float32)
+            control[controlled] = columns["iou"][count:]
+            columns["status"] = np.array(STATUSES)[columns["status"]]
+            columns = {name: values[:count] for name, values in columns.items()}
+            layers[layer] = {"context": unknown, "control_iou": control, **columns}
+        return Fitted([sample.key for _, sample in samples], layers)
+
+    def _vectors(self, views: Grids, targets: Targets, samples: Sequence[Sample]) -> dict[str, Tensor]:
+        seeds = [int(digest(str(self.settings.seed), sample.key), 16) for sample in samples]
+        vectors: dict[str, Tensor] = {}
+        for layer, probe in self.probes.items():
+            if layer == self.combined and self.settings.combine == "concat":
+                vectors[layer] = torch.cat(list(vectors.values()), 1) / len(vectors) ** 0.5
+                continue
+            toward = None
+            if self.settings.needs_global:
+                rows = [self.statistics.global_vector(layer, sample.concept) for sample in samples]
+                toward = torch.stack(rows).to(targets.device)
+            vectors[layer] = probe.fit(views[layer], targets, seeds, toward)
+        return vectors
+
+    def _pasted(self, jobs: Sequence[Job], pixels: Tensor, targets: Targets) -> Grids:
+        """For each sample, the views of its object on each background."""
+        composites = []
+        for image, mask in zip(targets.images, targets.masks, strict=True):
+            share = mask.resized(self.network.size, pixels.device)
+            for background in self.statistics.backgrounds(unlike=jobs[image].image.digest):
+                composites.append(torch.lerp(background.float(), pixels[image].float(), share).round().byte())
+        parts = [self.grids(batch) for batch in torch.stack(composites).split(self.network.batch_size)]
+        count = len(composites) // len(targets.masks)
+        return {layer: as_views(torch.cat([part[layer] for part in parts]), count) for layer in self.probes}
+
+    def _with_combined(self, grids: Grids) -> Grids:
+        if self.combined is None:
+            return grids
+        return grids | {self.combined: stack_grids([grids[layer] for layer in self.layers])}

@@ -1,0 +1,40 @@
+"""The LoCE of a mask on an image that is not in the study."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from conceptlens.data import masks
+from conceptlens.data.dataset import Rle
+from conceptlens.data.images import file_digest
+from conceptlens.errors import ConceptLensError
+from conceptlens.loce.fitting.plan import lone_job
+from conceptlens.loce.fitting.reopen import fitter_of, reopen
+from conceptlens.loce.fitting.stream import stream
+from conceptlens.store.folder import StudyFolder
+
+
+def embed(
+    folder: StudyFolder,
+    image: Path | str,
+    mask: Rle,
+    layer: str,
+    model: Any = None,
+    concept: str = "",
+    **options: Any,
+) -> np.ndarray:
+    """`concept` matters only in a study that was fitted toward global vectors."""
+    if masks.area(mask) in (0, mask["size"][0] * mask["size"][1]):
+        raise ConceptLensError(
+            "The mask is empty or covers the whole image. A LoCE needs object and background."
+        )
+    job = lone_job(Path(image), file_digest(image), mask, concept)
+    with reopen(folder, model, **options) as network:
+        ((batch, pixels),) = stream(network, [job])
+        columns = fitter_of(folder, network, layer).fit(batch, pixels).layers[layer]
+    if not np.isfinite(columns["vectors"]).all():
+        raise ConceptLensError(
+            f"Layer {layer} gives no finite LoCE for this mask. Try another layer or mask."
+        )
+    return columns["vectors"][0]

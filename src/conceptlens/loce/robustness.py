@@ -1,0 +1,98 @@
+"""How much LoCEs change when noise is added to the network's input."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from conceptlens.errors import ConceptLensError
+from conceptlens.loce.fitting.fitter import Fitted, Fitter
+from conceptlens.loce.fitting.index_rows import check_unchanged, stored_jobs
+from conceptlens.loce.fitting.plan import Job
+from conceptlens.loce.fitting.reopen import fitter_of, reopen
+from conceptlens.loce.fitting.stream import stream
+from conceptlens.loce.noise import NOISES
+from conceptlens.progress import bar, note
+from conceptlens.stats.intervals import mean_interval
+from conceptlens.store.folder import StudyFolder
+
+GAUSSIAN = (0.01, 0.03, 0.05, 0.1)
+SALT_AND_PEPPER = (0.001, 0.0025, 0.005, 0.01)
+IMAGES = 50
+Noise = tuple[str, float]
+
+
+def robustness(
+    folder: StudyFolder,
+    *,
+    gaussian: Sequence[float] | None = None,
+    salt_and_pepper: Sequence[float] | None = None,
+    images: int = IMAGES,
+    seed: int = 0,
+    model: Any = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """Pearson's r between each sample's clean and noisy LoCE, per layer, noise and level.
+
+    `gaussian` has σ as shares of 255, and `salt_and_pepper` shares of the pixels. Without either, the
+    paper's levels are used. `control` is r with the noisy
+    LoCE of a sample from another image. A seeded sample of `images` images is used.
+    """
+    if gaussian is None and salt_and_pepper is None:
+        gaussian, salt_and_pepper = GAUSSIAN, SALT_AND_PEPPER
+    noises = [("gaussian", level) for level in gaussian or ()]
+    noises += [("salt-and-pepper", level) for level in salt_and_pepper or ()]
+    if not noises or not all(0 <= level <= 1 for _, level in noises) or images < 1:
+        raise ConceptLensError("Give at least one image and one noise level. Levels are shares, from 0 to 1.")
+    every = stored_jobs(folder, seed)
+    jobs = every[:images]
+    if len(jobs) < len(every):
+        note(f"Using a seeded sample of {len(jobs)} of {len(every)} images. --images sets its size.")
+    check_unchanged(jobs)
+    with reopen(folder, model, **options) as network:
+        noisy = _refit(fitter_of(folder, network), jobs, noises, seed)
+    return pd.DataFrame(_summaries(folder, noisy))
+
+
+def _refit(fitter: Fitter, jobs: Sequence[Job], noises: Sequence[Noise], seed: int) -> dict[Noise, Fitted]:
+    parts: dict[Noise, list[Fitted]] = {noise: [] for noise in noises}
+    with bar("Fitting under noise", len(jobs) * len(parts)) as advance:
+        for batch, pixels in stream(fitter.network, jobs):
+            for (kind, level), fits in parts.items():
+                generators = (np.random.default_rng([seed, int(job.image.digest, 16)]) for job in batch)
+                noisy = [
+                    NOISES[kind](x, level, rng) for x, rng in zip(pixels.numpy(), generators, strict=True)
+                ]
+                fits.append(fitter.fit(batch, torch.from_numpy(np.stack(noisy))))
+                advance(len(batch))
+    return {noise: Fitted.joined(fits) for noise, fits in parts.items()}
+
+
+def pearson(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Row by row."""
+    a, b = a - a.mean(1, keepdims=True), b - b.mean(1, keepdims=True)
+    with np.errstate(invalid="ignore"):
+        return (a * b).sum(1) / np.sqrt((a * a).sum(1) * (b * b).sum(1))
+
+
+def _summaries(folder: StudyFolder, noisy: dict[Noise, Fitted]) -> Iterator[dict[str, Any]]:
+    rows = folder.rows(next(iter(noisy.values())).keys)
+    images = pd.factorize(folder.samples["digest"].iloc[rows])[0]
+    other = np.roll(np.arange(len(rows)), len(rows) // 2)
+    for layer in folder.layers:
+        clean, ok = folder.fits(layer).vectors[rows], folder.fits(layer).ok[rows]
+        for (kind, level), fitted in noisy.items():
+            vectors = fitted.layers[layer]["vectors"]
+            r = np.where(ok, pearson(clean, vectors), np.nan)
+            control = np.where(ok & (images != images[other]), pearson(clean, vectors[other]), np.nan)
+            yield {
+                "layer": layer,
+                "noise": kind,
+                "level": level,
+                "samples": int(np.isfinite(r).sum()),
+                **dict(zip(("r", "low", "high"), mean_interval(r, images), strict=True)),
+                "std": pd.Series(r).std(),
+                "control": pd.Series(control).mean(),
+            }

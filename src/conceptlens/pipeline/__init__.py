@@ -1,1 +1,0 @@
-"""Joins labels, models, algorithms and the study."""

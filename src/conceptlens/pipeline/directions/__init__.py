@@ -1,1 +1,0 @@
-"""CAVs without masks: trained, discovered and described."""

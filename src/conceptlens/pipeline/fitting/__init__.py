@@ -1,1 +1,0 @@
-"""Fits a study: plans, batches, resuming and Ray."""

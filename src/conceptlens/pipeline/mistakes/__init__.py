@@ -1,1 +1,0 @@
-"""Joins a study to a detector's predictions."""

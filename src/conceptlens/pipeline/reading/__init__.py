@@ -1,1 +1,0 @@
-"""From a study's LoCEs to tables, findings, comparisons and exports."""

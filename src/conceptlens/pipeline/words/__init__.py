@@ -1,1 +1,0 @@
-"""Joins a study to words: names for what it found, and search by text."""
