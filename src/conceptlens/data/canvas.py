@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from conceptlens.data import masks, shapes
+from conceptlens.data import masks, shapes, splits
 from conceptlens.data.dataset import Box, LabelledImage, Region, Rle, Tally, Unusable
 from conceptlens.data.folders import is_file
 from conceptlens.data.images import Size, check_size, file_digest, image_sizes
@@ -22,9 +22,16 @@ class Canvas:
     """An image's regions as they are read. `recorded` is the size that the labels give for it."""
 
     def __init__(
-        self, name: str, path: Path, tally: Tally, recorded: Size | None = None, id: int | str | None = None
+        self,
+        name: str,
+        path: Path,
+        tally: Tally,
+        recorded: Size | None = None,
+        id: int | str | None = None,
+        split: str | None = None,
     ) -> None:
         self.name, self.path, self.tally, self.id = name, path, tally, id
+        self.split = split or splits.of_folders(name)
         if recorded:
             check_size(recorded)
         displayed, stored = image_sizes(path)
@@ -53,8 +60,15 @@ class Canvas:
         else:
             self.skip(region.id, "annotation covers no pixel of its image")
 
-    def add_box(self, concept: str, id: int | str, box: Box, crowd: bool = False) -> None:
-        self.add(Region(concept, id, masks.from_box(box, self.size), crowd, from_box=True, box=box))
+    def add_box(
+        self, concept: str, id: int | str, box: Box, crowd: bool = False, difficult: bool = False
+    ) -> None:
+        mask = masks.from_box(box, self.size)
+        self.add(Region(concept, id, mask, crowd, from_box=True, box=box, difficult=difficult))
+
+    def add_class(self, concept: str) -> None:
+        """The whole image is the object."""
+        self._regions.append(Region(concept, 0, masks.from_box((0, 0, *self.size[::-1]), self.size)))
 
     def skip(self, id: object, reason: str, detail: str = "") -> None:
         Unusable(reason, detail).count(self.tally, f"{self.name} #{id}")
@@ -79,7 +93,7 @@ class Canvas:
         void = masks.union(self._void) if self._void else None
         name = unicodedata.normalize("NFC", self.name)
         return LabelledImage(
-            name, path, file_digest(path), self.size, tuple(regions), self.upright, void, self.id
+            name, path, file_digest(path), self.size, tuple(regions), self.upright, void, self.id, self.split
         )
 
 

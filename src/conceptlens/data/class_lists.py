@@ -38,14 +38,16 @@ class ClassList:
     colours: dict[Colour, int] = field(default_factory=dict)
     by_place: bool = False  # the ids are the places in the list, which a missing first entry shifts
 
-    @property
-    def categories(self) -> dict[int | str, str]:
-        return dict(self.names.items())
+    # For `Dataset.categories`: the names, and without any, the ids that `name` has been asked for.
+    categories: dict[int | str, str] = field(default_factory=dict, init=False, compare=False)
+
+    def __post_init__(self) -> None:
+        self.categories.update(self.names.items())
 
     def name(self, id: Any) -> str:
         id = whole(id)
         if not self.names and id >= 0:
-            return f"class_{id}"
+            return self.categories.setdefault(id, f"class_{id}")
         if id not in self.names:
             raise Unusable("id that the class list does not name", f"id {id}")
         return self.names[id]
@@ -181,3 +183,26 @@ def find(folder: Path, request: Request) -> ClassList:
 
 def _listed(classes: ClassList) -> dict[int, str]:
     return {id: name for id, name in classes.names.items() if name != VOID}
+
+
+def name_labels(labels: Sequence[str], request: Request) -> tuple[dict[str, str], dict[int | str, str]]:
+    """For labels that are written out, such as folder names: the concept of each, and the concepts by id.
+
+    The ids are the places in `labels`. The user's class list names labels that are numbers, and gives the
+    others their ids.
+    """
+    classes = given(request)
+    if classes is None:
+        return {label: label for label in labels}, dict(enumerate(labels))
+    concepts = {}
+    for label in labels:
+        if label in classes.names.values():
+            concepts[label] = label
+        elif re.fullmatch(r"\d{1,9}", label) and int(label) in classes.names:
+            concepts[label] = classes.names[int(label)]
+        else:
+            raise ConceptLensError(
+                f"--class-names has no class {shown(label)}, which the labels hold. Add it to the list, or "
+                "leave out --class-names."
+            )
+    return concepts, classes.categories

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 from conceptlens.errors import ConceptLensError
 
 Box = tuple[float, float, float, float]  # x0, y0, x1, y1 in pixels
+# What a region is: one object; all pixels of a class in a semantic mask; or a whole image, which has a class.
+LabelKind = Literal["objects", "semantic", "classes"]
 
 
 class Rle(TypedDict):
@@ -25,8 +27,9 @@ class Region:
     id: int | str
     mask: Rle
     crowd: bool = False
-    from_box: bool = False
+    from_box: bool = False  # a detection label without a mask, whose box serves as one
     box: Box | None = None  # as the label file states it, if it does
+    difficult: bool = False  # PASCAL VOC's flag: a model that does not find the object has not missed it
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +44,7 @@ class LabelledImage:
     upright: bool = True  # whether the labels refer to the image after its EXIF rotation
     void: Rle | None = None
     id: int | str | None = None
+    split: str | None = None  # train, val, test, trainval, minival or dev, where the layout shows one
 
 
 @dataclass
@@ -65,7 +69,14 @@ class Tally:
 
 @dataclass(frozen=True)
 class Dataset:
-    """Opened labels. `scan` reads the images' files one at a time, and counts in the tally what it skips."""
+    """Opened labels. `scan` reads the images' files one at a time, and counts in the tally what it skips.
+
+    `categories` maps the ids that the label files use, such as a mask's pixel values or YOLO's class numbers,
+    to their concepts. Predictions are paired with concepts through it. Ids that no class list names are added
+    as the scan meets them, so it is complete only after a scan. In a mask, a class with a name such as
+    `background` or `void` is listed too, though no region has it. Classes without ids, such as class folders,
+    are numbered in the order of their names, as torchvision numbers them.
+    """
 
     format: str
     scan: Callable[[Tally], Iterator[LabelledImage]]
@@ -73,6 +84,7 @@ class Dataset:
     source: Path | None = None
     categories: dict[int | str, str] = field(default_factory=dict)  # id in the label file → concept
     supercategories: dict[str, str] = field(default_factory=dict)  # concept → its supercategory
+    kind: LabelKind = "objects"
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TypeVar
 
 from conceptlens.errors import ConceptLensError, unknown
@@ -10,6 +11,8 @@ T = TypeVar("T")
 
 _SYNONYMS = {"valid": "val", "validation": "val", "training": "train", "testing": "test"}
 _SPLIT = re.compile(r"(train|val|test|trainval|minival|dev)\d*")
+# Words that may stand beside a split in a folder's name. Any other, as in `train_station`, rules it out.
+_FILLERS = re.compile(r"(images?|imgs?|labels?|masks?|annotations?|set|split|data|seg|\d*)")
 
 
 def canonical(split: str) -> str:
@@ -19,6 +22,24 @@ def canonical(split: str) -> str:
 def split_of(name: str) -> str | None:
     """The usual split that a word of `name` stands for: `instances_val2017.json` → `val2017`."""
     return next((word for word in map(canonical, re.split(r"[\W_]+", name)) if _SPLIT.fullmatch(word)), None)
+
+
+def of_folder(name: str) -> str | None:
+    """The split that a folder's name stands for: `valid`, `val2017` and `val_images` give `val`."""
+    words = [word for word in re.split(r"[\W_]+", name.lower()) if not _FILLERS.fullmatch(word)]
+    split = split_of(words[0]) if len(words) == 1 else None
+    return split and split.rstrip("0123456789")
+
+
+def of_folders(name: str) -> str | None:
+    """The split of the outermost folder in a relative path that stands for one."""
+    return next(filter(None, map(of_folder, name.split("/")[:-1])), None)
+
+
+def of_file(file: Path) -> str | None:
+    """The split that a label file's name shows, or else its folder's."""
+    split = split_of(file.stem)
+    return split.rstrip("0123456789") if split else of_folder(file.parent.name)
 
 
 def matches(name: str, split: str) -> bool:

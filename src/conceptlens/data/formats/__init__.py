@@ -7,19 +7,21 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from conceptlens.data import (
+from conceptlens.data import masks
+from conceptlens.data.dataset import Dataset, LabelledImage, Request, Tally
+from conceptlens.data.folders import is_file, is_folder
+from conceptlens.data.formats import (
     cityscapes,
+    class_folders,
     coco,
     coco_folders,
+    csv_classes,
     iterables,
     labelme,
     mask_folders,
-    masks,
     voc,
     yolo,
 )
-from conceptlens.data.dataset import Dataset, LabelledImage, Request, Tally
-from conceptlens.data.folders import is_file, is_folder
 from conceptlens.errors import ConceptLensError, unknown
 
 FROM_BOX = "box serves as the mask"
@@ -32,6 +34,8 @@ _READERS: dict[str, Callable[[Path, Request], Dataset]] = {
     "labelme": labelme.read,
     "cityscapes": cityscapes.read,
     "masks": mask_folders.read,
+    "csv": csv_classes.read,
+    "class-folders": class_folders.read,
 }
 # The more particular a layout, the earlier it is tried.
 _LAYOUTS = (
@@ -41,6 +45,7 @@ _LAYOUTS = (
     (yolo.recognises, yolo.read),
     (voc.recognises, voc.read),
     (mask_folders.recognises, mask_folders.read),
+    (class_folders.recognises, class_folders.read),
 )
 _EXPECTED = (
     "Give a COCO or LabelMe JSON file, a YOLO data.yaml, or a data set's folder in one of these formats: "
@@ -82,6 +87,8 @@ def open_dataset(
         raise ConceptLensError("split and format apply to files. Leave them out for an iterable.")
     else:
         dataset = iterables.read(data, request)
+    if boxes and dataset.kind == "classes":
+        raise ConceptLensError("These labels give each image a class, and have no boxes. Leave out --boxes.")
     return replace(dataset, scan=partial(_scan, dataset, boxes))
 
 
@@ -129,6 +136,8 @@ def _open_file(file: Path, request: Request, format: str | None) -> Dataset:
         return coco_folders.read_file(file, document, request, format)
     if format is None and suffix in (".yaml", ".yml", ".data"):
         format = "yolo"
+    elif format is None and suffix in (".csv", ".tsv"):
+        format = "csv"
     elif format is None and (suffix == ".xml" or (suffix == ".txt" and "ImageSets" in file.parts)):
         format = "voc"
     if format is None:

@@ -113,8 +113,8 @@ def _count_orphans(folders: list[Path], images: list[Path], notes: Tally) -> Non
 
 def list_items(
     home: Path, file: Path | None, settings: dict[str, Any], request: Request, notes: Tally
-) -> list[tuple[str, Path]]:
-    """The images with their names, which start below the folder that all splits share."""
+) -> list[tuple[str, tuple[Path, str | None]]]:
+    """Each image's name, which starts below the folder that all splits share, with its path and split."""
     sources = _sources(file, settings, notes) if file and not request.images else {}
     if sources:
         everywhere = [source for each in sources.values() for source in each]
@@ -131,5 +131,11 @@ def list_items(
     _count_orphans([source for source in chosen if is_folder(source)], images, notes)
     folders = {source if is_folder(source) else each.parent for source in listed for each in listed[source]}
     base = Path(os.path.commonpath(folders))
-    named = {relative_name(image, base): image for image in images}
+    split_of: dict[Path, str | None] = {}
+    for split, places in splits.choose(sources, request.split if sources else None).items():
+        for image in (image for source in places for image in listed[source]):
+            split_of.setdefault(image, splits.of_folder(split))  # in train and val at once, it was trained on
+    named = {
+        relative_name(each, base): (each, split_of.get(each, splits.of_folder(home.name))) for each in images
+    }
     return splits.in_folders(named, None if sources else request.split)

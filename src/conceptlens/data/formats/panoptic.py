@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from conceptlens.data import coco, id_maps, masks
+from conceptlens.data import id_maps, masks
 from conceptlens.data.canvas import BACKGROUND, VOID, Canvas
 from conceptlens.data.dataset import Dataset, Region, Request, Tally, Unusable
 from conceptlens.data.folders import Finder, is_folder, portable, subfolders
+from conceptlens.data.formats import coco
 from conceptlens.data.text import identifier, number
 from conceptlens.errors import ConceptLensError
 

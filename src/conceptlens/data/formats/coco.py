@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from conceptlens.data import shapes
+from conceptlens.data import shapes, splits
 from conceptlens.data.canvas import Canvas, scanner
 from conceptlens.data.dataset import Box, Dataset, Region, Request, Tally, Unusable
 from conceptlens.data.folders import portable
@@ -124,7 +124,7 @@ class Index:
 
     def canvas(self, name: str, entry: Entry, tally: Tally, size: tuple[int, int] | None = None) -> Canvas:
         recorded = recorded_size(entry.record.get("height"), entry.record.get("width"))
-        return Canvas(name, self.locate(name), tally, recorded or size, entry.id)
+        return Canvas(name, self.locate(name), tally, recorded or size, entry.id, splits.of_file(self.file))
 
     def concept(self, category_id: Any) -> str:
         id = identifier(category_id)

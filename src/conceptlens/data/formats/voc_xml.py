@@ -38,13 +38,16 @@ def recognises(file: Path) -> bool:
 
 def _draw_object(canvas: Canvas, id: int, element: Element) -> None:
     concept = clean_name(element.findtext("name"))
+    difficult = element.findtext("difficult", "").strip().lower() in ("1", "true")
     # Roboflow adds <polygon><x1>…</x1><y1>…</y1>…</polygon>.
     if outline := [each.text for each in element.iterfind("polygon/*") if each.tag[1:].isdecimal()]:
         if mask := canvas.polygons(id, [outline]):
-            canvas.add(Region(concept, id, mask))
+            canvas.add(Region(concept, id, mask, difficult=difficult))
     elif (box := element.find("bndbox")) is not None:
         x0, y0, x1, y1 = (number(box.findtext(tag)) for tag in ("xmin", "ymin", "xmax", "ymax"))
-        canvas.add_box(concept, id, (min(x0, x1) - 1, min(y0, y1) - 1, max(x0, x1), max(y0, y1)))
+        canvas.add_box(
+            concept, id, (min(x0, x1) - 1, min(y0, y1) - 1, max(x0, x1), max(y0, y1)), difficult=difficult
+        )
     else:
         raise Unusable("object without a <bndbox>")
 

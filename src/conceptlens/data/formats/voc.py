@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from conceptlens.data import class_lists, id_maps, splits, voc_xml
+from conceptlens.data import class_lists, id_maps, splits
 from conceptlens.data.canvas import Canvas, scanner
 from conceptlens.data.class_lists import ClassList
 from conceptlens.data.dataset import Dataset, Region, Request, Tally, Unusable
 from conceptlens.data.folders import Stems, portable, subfolder, subfolders, walk
+from conceptlens.data.formats import voc_xml
 from conceptlens.data.images import SUFFIXES
 from conceptlens.data.locate import IMAGE_FOLDERS
 from conceptlens.data.text import read_text
@@ -167,7 +168,17 @@ def read(path: Path, request: Request) -> Dataset:
         raise ConceptLensError(f"{root} holds neither XML files nor masks in {_CLASS_MASKS[0]}.")
     classes = _classes(root, request, notes) if files.classes.files else ClassList()
 
+    lists = {path.stem: path} if path.suffix == ".txt" else _split_lists(root, files.prefers_boxes)
+    usual = [name for name in lists if splits.of_folder(name)]
+    usual.sort(key=lambda name: name != "trainval")  # which repeats train and val
+    split_of = {stem: splits.of_folder(name) for name in usual for stem in files.listed(lists[name])}
+
     def draw(stem: str, _: object, tally: Tally) -> Canvas:
+        canvas = draw_labels(stem, tally)
+        canvas.split = split_of.get(stem) or canvas.split
+        return canvas
+
+    def draw_labels(stem: str, tally: Tally) -> Canvas:
         image, xml = files.images.get(stem), files.xml.get(stem)
         if xml and (request.boxes or not files.classes.get(stem)):
             return voc_xml.draw(xml, stem, image, files.images, tally)
@@ -176,4 +187,12 @@ def read(path: Path, request: Request) -> Dataset:
         return _draw_masks(stem, image, files, classes, tally)
 
     stems = [(stem, None) for stem in _chosen(root, path, files, request.split, notes)]
-    return Dataset("voc", scanner(stems, draw, notes), len(stems), path, classes.categories)
+    semantic = files.classes.files and not files.objects.files and not files.prefers_boxes
+    return Dataset(
+        "voc",
+        scanner(stems, draw, notes),
+        len(stems),
+        path,
+        classes.categories,
+        kind="semantic" if semantic else "objects",
+    )

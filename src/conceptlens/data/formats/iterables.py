@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from conceptlens.data import class_lists, coco, id_maps, masks, shapes
+from conceptlens.data import class_lists, id_maps, masks, shapes
 from conceptlens.data.canvas import Canvas, scanner
 from conceptlens.data.class_lists import ClassList
 from conceptlens.data.dataset import Dataset, Region, Request, Rle, Tally
+from conceptlens.data.formats import coco
 from conceptlens.data.images import Size, check_size, spool_file, to_rgb
 from conceptlens.data.text import clean_name, identifier, number, shown
 from conceptlens.errors import ConceptLensError

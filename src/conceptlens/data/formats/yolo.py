@@ -14,8 +14,8 @@ from conceptlens.data.canvas import Canvas, scanner
 from conceptlens.data.class_lists import ClassList
 from conceptlens.data.dataset import Dataset, Region, Request, Tally, Unusable
 from conceptlens.data.folders import is_file, is_folder, walk
+from conceptlens.data.formats.yolo_layout import Labels, list_items, looks_like_labels, settings_file
 from conceptlens.data.text import MAX_ROWS_BYTES, number, read_text, read_yaml, shown
-from conceptlens.data.yolo_layout import Labels, list_items, looks_like_labels, settings_file
 from conceptlens.errors import ConceptLensError
 
 _TOLERANCE = 0.01  # Ultralytics' own, for coordinates outside 0 to 1
@@ -88,8 +88,10 @@ def read(path: Path, request: Request) -> Dataset:
     items = list_items(home, own, settings, request, notes)
     labels = Labels(path if is_folder(path) else home, by_name=request.images is not None)
 
-    def draw(name: str, image: Path, tally: Tally) -> Canvas:
-        canvas = Canvas(name, image, tally, id=int(image.stem) if image.stem.isdecimal() else image.stem)
+    def draw(name: str, item: tuple[Path, str | None], tally: Tally) -> Canvas:
+        image, split = item
+        id = int(image.stem) if image.stem.isdecimal() else image.stem
+        canvas = Canvas(name, image, tally, id=id, split=split)
         if label := labels(image):
             _draw_file(canvas, label, classes, keypoints=bool(settings.get("kpt_shape")))
         return canvas

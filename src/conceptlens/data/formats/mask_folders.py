@@ -128,4 +128,11 @@ def read(folder: Path, request: Request) -> Dataset:
         return canvas
 
     keys = splits.in_folders(images.files | labels.files, request.split)
-    return Dataset("masks", scanner(keys, draw, notes), len(keys), folder, classes.categories)
+    return Dataset(
+        "masks",
+        scanner(keys, draw, notes),
+        len(keys),
+        folder,
+        {only[0]: only[1]} if only else classes.categories,
+        kind="semantic",
+    )

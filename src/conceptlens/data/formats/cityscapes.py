@@ -9,7 +9,7 @@ from pathlib import Path
 
 from conceptlens.data import id_maps, splits
 from conceptlens.data.canvas import VOID, Canvas, scanner
-from conceptlens.data.dataset import Dataset, Region, Request, Tally, Unusable
+from conceptlens.data.dataset import Dataset, LabelKind, Region, Request, Tally, Unusable
 from conceptlens.data.folders import Stems, subfolders, walk
 from conceptlens.data.images import SUFFIXES
 from conceptlens.errors import ConceptLensError
@@ -82,4 +82,5 @@ def read(folder: Path, request: Request) -> Dataset:
         return canvas
 
     groups = {name: group for group, members in _GROUPS.items() for name in members.values()}
-    return Dataset("cityscapes", scanner(labels, draw), len(labels), folder, dict(_CLASSES), groups)
+    kind: LabelKind = "objects" if any("instanceIds" in path.name for _, path in labels) else "semantic"
+    return Dataset("cityscapes", scanner(labels, draw), len(labels), folder, dict(_CLASSES), groups, kind)

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from conceptlens.data import class_lists, coco, panoptic, splits
+from conceptlens.data import class_lists, splits
 from conceptlens.data.dataset import Dataset, LabelledImage, Request, Tally, Unusable
 from conceptlens.data.folders import is_file, relative_name, walk
+from conceptlens.data.formats import coco, panoptic
 from conceptlens.data.locate import NoImages
 from conceptlens.errors import ConceptLensError
 
