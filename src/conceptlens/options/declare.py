@@ -1,0 +1,77 @@
+"""How an option is declared, and how a group of options is read."""
+
+import csv
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar, get_args, get_type_hints
+
+from conceptlens.errors import ConceptLensError
+
+Group = TypeVar("Group")
+Names = Sequence[str] | str | None
+
+
+@dataclass(frozen=True)
+class Flag:
+    """How an option appears on the command line. It annotates the option's type."""
+
+    help: str
+    panel: str | None = None  # its heading in `--help`
+    parse: Callable[[Any], Any] | None = None  # from the flag's text to the option's value
+    names: tuple[str, ...] = ()  # the flag's spellings, where they do not follow from the option's name
+    metavar: str | None = None
+    repeated: bool = False  # whether the flag may be given several times; `parse` then gets a list
+
+
+@dataclass(frozen=True)
+class Declared:
+    """One option of a group."""
+
+    types: tuple[Any, ...]  # the alternatives of its type
+    flag: Flag
+
+
+@cache
+def declared(group: Any) -> dict[str, Declared]:
+    found = {}
+    for name, hint in get_type_hints(group, include_extras=True).items():
+        kind, flag = get_args(hint)
+        found[name] = Declared(get_args(kind) or (kind,), flag)
+    return found
+
+
+def pick(options: Mapping[str, Any], group: type[Group]) -> Group:
+    """The options that belong to `group` and have a value."""
+    return group(**{name: options[name] for name in declared(group) if options.get(name) is not None})
+
+
+def listed(names: Names, what: str) -> list[str] | None:
+    """One name or several, as a list."""
+    if names is None:
+        return None
+    if not len(names):
+        raise ConceptLensError(f"The list of {what} is empty. Name some, or leave the option out.")
+    return [names] if isinstance(names, str) else list(names)
+
+
+def split_names(text: str | None) -> list[str] | None:
+    """Splits `a,b`. A name that holds a comma stands in double quotes, as in CSV."""
+    if text is None:
+        return None
+    parts = next(csv.reader([text.replace("\n", " ")], skipinitialspace=True), [])
+    return [name.strip() for name in parts if name.strip()]
+
+
+def split_numbers(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise ValueError("numbers with commas between them") from None
+
+
+def split_whole_numbers(text: str) -> list[int]:
+    try:
+        return [int(part) for part in text.split(",")]
+    except ValueError:
+        raise ValueError("whole numbers with commas between them") from None

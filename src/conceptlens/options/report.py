@@ -1,0 +1,68 @@
+"""The options that say how a study is analysed, and what its report holds."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, TypedDict
+
+from conceptlens.options.declare import Flag
+from conceptlens.options.fit import FitOptions
+from conceptlens.options.model import Device
+
+NAMES, PREDICTIONS = "Names", "Predictions"
+
+Overwrite = Annotated[bool | None, Flag("Replace a file that conceptlens did not write, or that was edited.")]
+# In Python also an `Encoder`.
+EncoderName = Annotated[
+    str | Any | None,
+    Flag("A SigLIP or CLIP model: a Hugging Face repository or a folder. Default: SigLIP.", NAMES),
+]
+VocabularyFile = Annotated[
+    Path | str | Iterable[str] | None, Flag("Your own words, one word or phrase a line.", NAMES)
+]
+
+
+class DistanceOptions(TypedDict, total=False):
+    distance: Annotated[str | None, Flag("cosine (default) or euclidean.")]
+    exclude_same_image: Annotated[
+        bool | None,
+        Flag(
+            "Leave out neighbours from a sample's own image. Default: in per-instance studies.",
+            names=("--exclude-same-image/--include-same-image",),
+        ),
+    ]
+
+
+class AnalysisOptions(DistanceOptions, total=False):
+    k: Annotated[int | None, Flag("Neighbours in precision@k and AP@k. Default: 5.", names=("--k", "-k"))]
+    seed: Annotated[int | None, Flag("Seeds the map, the cuts and the shuffles. Default: the study's.")]
+
+
+class PredictionOptions(TypedDict, total=False):
+    predictions: Annotated[
+        str | Path | Sequence[Mapping[str, Any]] | None,
+        Flag("A COCO results file, or `model` for the detector's own output.", PREDICTIONS, metavar="FILE"),
+    ]
+    min_score: Annotated[
+        float | None,
+        Flag("Predictions below this do not count. Default: the score with the best F1.", PREDICTIONS),
+    ]
+
+
+class ResultOptions(PredictionOptions, total=False):
+    """What decides a study's results and findings."""
+
+    names: Annotated[
+        bool | None, Flag("Name what is found in words. Default: yes.", NAMES, names=("--names/--no-names",))
+    ]
+    encoder: EncoderName
+    vocabulary: VocabularyFile
+    crops: Annotated[int | None, Flag("The most crops to encode. Default: by the study's size.", NAMES)]
+    device: Device
+
+
+class ReportOptions(ResultOptions, total=False):
+    overwrite: Overwrite
+
+
+class RunOptions(FitOptions, ReportOptions, total=False):
+    pass

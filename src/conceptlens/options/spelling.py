@@ -1,0 +1,32 @@
+"""Messages name options by their flags. For a Python caller, they are respelt as arguments."""
+
+import re
+from collections.abc import Collection
+from contextvars import ContextVar
+
+#: Set by the command line, whose user gets the flags as they are written.
+ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
+#: The arguments of the public function that is running.
+ARGUMENTS: ContextVar[Collection[str]] = ContextVar("arguments", default=())
+
+_RENAMED = {"layout": "layouts"}
+# A whole command in backticks stays as it is, because it is meant for a terminal.
+_FLAG = re.compile(r"`conceptlens [^`]*`|(?<![\w/-])(?P<tick>`?)--(?P<no>no-)?(?P<name>[a-z][a-z-]*)(?P=tick)")
+
+
+def for_caller(message: str) -> str:
+    """`--min-score` becomes `min_score=`, and `--no-names` becomes `names=False`, unless on the command line.
+
+    Only the names of arguments are respelt, so that a user's own text stays as it is.
+    """
+    if ON_COMMAND_LINE.get():
+        return message
+
+    def respelt(match: re.Match[str]) -> str:
+        name = (match["name"] or "").replace("-", "_")
+        name = _RENAMED.get(name, name)
+        if name not in ARGUMENTS.get():
+            return match[0]
+        return f"`{name}=False`" if match["no"] else f"`{name}=`"
+
+    return _FLAG.sub(respelt, message)
