@@ -32,6 +32,8 @@ def prepare(model: nn.Module, device: torch.device, memory_format: torch.memory_
         if tensor.is_meta or nn.parameter.is_lazy(tensor):
             raise ConceptLensError("Some of the model's weights have no values yet. Load its weights first.")
         new = tensor.detach().to(device, torch.float32 if tensor.is_floating_point() else None)
+        if new.is_inference():  # no gradient could pass through it
+            new = new.clone()
         if new.ndim == 4:
             new = new.to(memory_format=memory_format)
         return nn.Parameter(new, requires_grad=False) if isinstance(tensor, nn.Parameter) else new

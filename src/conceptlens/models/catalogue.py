@@ -12,10 +12,10 @@ from fnmatch import fnmatchcase
 from torch import nn
 
 from conceptlens.errors import ConceptLensError, unknown
-from conceptlens.models import layouts
 from conceptlens.models.adapters.base import comes_from
-from conceptlens.models.layouts import Layout
 from conceptlens.models.survey import Output
+from conceptlens.models.tracing import layouts
+from conceptlens.models.tracing.layouts import Layout
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Catalogue:
         #: In the order of the pass.
         self.taps: dict[str, Tap] = {}
         for name, group in groups.items():
-            found = {each: given.get(each) or layouts.traced(each.shape, each.origin, size) for each in group}
+            found = {each: given.get(each) or layouts.traced(each.shape, each.trace, size) for each in group}
             usable = [Tap(each, layout) for each, layout in found.items() if layout and not each.random]
             self.taps |= _named(name, group[0], usable)
 
@@ -138,7 +138,7 @@ def _why_not(name: str, outputs: list[Output]) -> str:
     shapes = ", ".join(dict.fromkeys(str(output.shape) for output in outputs[:4]))
     if outputs[0].random:
         return f"The model draws random numbers before {name!r}, even in eval mode, so its grids would vary."
-    if any(output.origin.places is None and len(output.shape) in (3, 4) for output in outputs):
+    if any(output.trace.positions is None and len(output.shape) in (3, 4) for output in outputs):
         return (
             f"The layout of {name!r} cannot be established: its output for one image is {shapes}. If that is "
             f"a map of the image, say how, as in --layout {name}=BCHW or --layout {name}=BNC:1+14x14."

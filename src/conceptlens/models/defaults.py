@@ -49,7 +49,7 @@ def default_layers(model: nn.Module, catalogue: Catalogue, adapter: Adapter) -> 
     blocks = set(adapter.blocks or _blocks(model, single, max(2, _weighted(model) / 3)))
     names = [name for name in trunk if taps[name].output.module in blocks]
     if len(names) < len(DEPTHS):  # then any layer will do, but each tensor only under its last name
-        names = list({taps[name].output.uses: name for name in trunk}.values())
+        names = list({taps[name].output.reads: name for name in trunk}.values())
     for preferred in (
         lambda tap: tap.layout.channels >= FEW_CHANNELS,
         lambda tap: min(tap.layout.cells.shape) >= 4,

@@ -12,10 +12,10 @@ def describe(error: BaseException) -> str:
 
 
 @contextmanager
-def explained(what: str, mend: str = "") -> Iterator[None]:
+def explained(what: str, advice: str = "") -> Iterator[None]:
     try:
         yield
     except ConceptLensError:
         raise
     except (Exception, SystemExit) as error:
-        raise ConceptLensError(f"{what} ({describe(error)}). {mend}".strip()) from error
+        raise ConceptLensError(f"{what} ({describe(error)}). {advice}".strip()) from error

@@ -16,8 +16,8 @@ from conceptlens.models.adapters.base import IMAGENET, UNCHANGED, Adapter, Size
 from conceptlens.models.borrowing import prepare
 from conceptlens.models.failures import describe, explained
 from conceptlens.models.loading import factory
-from conceptlens.models.places import Lattice
 from conceptlens.models.survey import Survey, survey
+from conceptlens.models.tracing.positions import Lattice
 from conceptlens.progress import note
 
 

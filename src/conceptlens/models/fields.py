@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from conceptlens.models.network import Network
 
 #: A field over more than this share of the image says little about where a concept is.
-MOST = 0.5
+LARGEST_FIELD = 0.5
 #: The window in place of such a field is at least this many cells wide, and at most this share of a side.
 WINDOW_CELLS, WINDOW_SHARE = 3, 0.5
 
 
 @dataclass(frozen=True)
-class Field:
-    """Pairs are (vertical, horizontal), in pixels of the network's input."""
+class CellBoxes:
+    """The box of each cell of a layer. Pairs are (vertical, horizontal), in pixels of the network's input."""
 
     image: tuple[int, int]
     #: The centre of the box of cell (0, 0), and the distance from cell to cell.
@@ -44,16 +44,18 @@ class Field:
         return f"a window of {height:.0f}×{width:.0f} px, as the receptive field covers most of the image"
 
 
-def receptive_field(network: Network, layer: str) -> Field:
+def receptive_field(network: Network, layer: str) -> CellBoxes:
     layout = network.catalogue.tap(layer).layout
-    lattice, reach, (height, width) = layout.lattice, layout.reach, network.size
-    centre, span = lattice.first + (reach.low + reach.high) / 2, reach.high - reach.low
+    lattice, field, (height, width) = layout.lattice, layout.field, network.size
+    centre, span = lattice.first + (field.low + field.high) / 2, field.high - field.low
     stride, extent = (lattice.down.real, lattice.right.imag), (span.real, span.imag)
     window = None
-    if reach.distant or min(extent[0], height) * min(extent[1], width) > MOST * height * width:
+    if field.is_global or min(extent[0], height) * min(extent[1], width) > LARGEST_FIELD * height * width:
         tall, wide = (
             min(max(local, WINDOW_CELLS * step), max(WINDOW_SHARE * side, step))
             for local, step, side in zip(extent, stride, network.size, strict=True)
         )
         window = (tall, wide)
-    return Field(network.size, (centre.real, centre.imag), stride, None if reach.distant else extent, window)
+    return CellBoxes(
+        network.size, (centre.real, centre.imag), stride, None if field.is_global else extent, window
+    )

@@ -10,7 +10,7 @@ from conceptlens.models.catalogue import Tap
 from conceptlens.models.network import Network
 from conceptlens.models.passes import logits_in
 from conceptlens.models.preprocessing import patterns
-from conceptlens.models.tape import Recorder, Source, Tape
+from conceptlens.models.tape import Dependence, Recorder, Tape
 from conceptlens.models.taps import tapped
 from conceptlens.progress import note
 
@@ -25,7 +25,7 @@ class Head:
     network: Network
     tap: Tap
     tape: Tape
-    #: 1 × positions × C. Positions that are in no cell, such as a class token, keep these values.
+    #: 1 × tokens × C. Tokens that are in no cell, such as a class token, keep these values.
     filler: Tensor
 
     def __call__(self, grids: Tensor) -> Tensor:
@@ -47,12 +47,12 @@ def _record(network: Network, tap: Tap, images: int) -> tuple[Tape | None, Tenso
 
     def cut(_: Tap, output: Tensor) -> None:
         copy = output.clone()
-        seen.append((recorder.note(output, Source.CUT), copy))
+        seen.append((recorder.note(output, Dependence.CUT), copy))
 
     with torch.no_grad(), tapped([tap], cut), recorder:
         logits = logits_in(network.feed.call(pixels), images)
-    (start, output), (source, end) = seen[0], recorder.known[logits]
-    return Tape(recorder.calls, start, end).pruned() if source == Source.CUT else None, output, logits
+    (start, output), (dependence, end) = seen[0], recorder.known[logits]
+    return Tape(recorder.calls, start, end).pruned() if dependence == Dependence.CUT else None, output, logits
 
 
 def _alternative(network: Network, tap: Tap) -> str:
@@ -86,15 +86,15 @@ def head(network: Network, layer: str) -> Head:
             f"logits. {_alternative(network, tap)}"
         )
     at_three, output, logits = _record(network, tap, 3)
-    tape = at_three and at_two.for_any_batch(at_three)
+    tape = None if at_three is None else at_two.for_any_batch(at_three)
     if tape is None or not _replays(tape, output, logits):
         raise ConceptLensError(
             f"After {layer!r} the model takes other steps for other inputs. Choose a later layer."
         )
-    positions = tap.layout.positions(output)
-    rest = Head(network, tap, tape, positions.mean(0, keepdim=True))
+    tokens = tap.layout.tokens(output)
+    rest = Head(network, tap, tape, tokens.mean(0, keepdim=True))
 
-    if positions.shape[1] > len(tap.layout.cells.unique()):
+    if tokens.shape[1] > len(tap.layout.cells.unique()):
         with torch.no_grad():
             first, _, last = rest(tap.layout.grid(output))
         if torch.allclose(first, last, rtol=0, atol=1e-5 * float(logits.abs().max())):

@@ -20,7 +20,7 @@ from conceptlens.progress import note
 T = TypeVar("T")
 
 
-class _Enough(BaseException):
+class _StopPass(BaseException):
     """Ends a pass early. A model's own `except Exception` lets it through."""
 
 
@@ -54,9 +54,9 @@ class Passes:
             if output.shape == tap.layout.shape_for(len(images)):
                 grids[tap] = tap.layout.grid(output)
             if len(grids) == len(taps):
-                raise _Enough
+                raise _StopPass
 
-        with folded(self.folds, (tap.output for tap in taps)), tapped(taps, receive), suppress(_Enough):
+        with folded(self.folds, (tap.output for tap in taps)), tapped(taps, receive), suppress(_StopPass):
             self.feed.call(self.feed.pixels(images))
         if missing := taps - grids.keys():
             name = min(tap.output.module_name for tap in missing)

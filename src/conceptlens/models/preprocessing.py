@@ -10,7 +10,7 @@ from torch import Tensor
 
 from conceptlens.errors import ConceptLensError
 from conceptlens.models.failures import describe
-from conceptlens.models.places import Lattice
+from conceptlens.models.tracing.positions import Lattice
 
 #: uint8 B × 3 × H × W → float32 B × C × H' × W'.
 Preprocess = Callable[[Tensor], Tensor]

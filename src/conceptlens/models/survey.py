@@ -11,9 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from conceptlens.models.fingerprint import Signature
-from conceptlens.models.marks import Uses, mark, origin_of, uses_of
-from conceptlens.models.places import LOST, Lattice, Origin
-from conceptlens.models.tracing import Tracer
+from conceptlens.models.tracing.marks import ReadCounter, reads_of, trace_of
+from conceptlens.models.tracing.positions import UNKNOWN, Lattice, Trace
+from conceptlens.models.tracing.tracer import tracing
 
 #: The name of the model's own output, which `named_modules()` leaves empty.
 ROOT = "output"
@@ -30,14 +30,14 @@ class Output:
     #: The keys and indices that lead to the tensor.
     path: tuple[str, ...]
     shape: tuple[int, ...]
-    origin: Origin
-    #: How much of the signature lies before it.
+    trace: Trace
+    #: How many of the pass's steps, as the signature lists them, lie before it.
     depth: int
     #: Whether the model drew random numbers before it.
     random: bool
-    uses: Uses
-    #: Those of the module's first input.
-    input: Uses | None
+    reads: ReadCounter
+    #: The counter of the module's first input.
+    input_reads: ReadCounter | None
 
 
 @dataclass(frozen=True)
@@ -63,17 +63,16 @@ def survey(
     """`pixels` is the model's input for one image, and `frame` says where they lie in that image."""
     outputs: list[Output] = []
     calls: Counter[str] = Counter()
-    tracer = Tracer(size)
-    signature = Signature(lambda tensor: origin_of(tensor) is not None)
+    signature = Signature(lambda tensor: trace_of(tensor) is not None)
 
     def record(name: str, module: nn.Module, inputs: tuple[Any, ...], result: Any) -> None:
         calls[name] += 1
-        first = uses_of(inputs[0]) if inputs and origin_of(inputs[0]) else None
+        first = reads_of(inputs[0]) if inputs and trace_of(inputs[0]) else None
         paths: dict[Tensor, tuple[str, ...]] = {}
         for path, tensor in tensors(result):
             paths.setdefault(tensor, path)
         for tensor, path in paths.items():
-            origin = origin_of(tensor)
+            trace = trace_of(tensor)
             outputs.append(
                 Output(
                     module_name=name,
@@ -81,19 +80,18 @@ def survey(
                     call=calls[name],
                     path=path,
                     shape=tuple(tensor.shape),
-                    origin=origin or LOST,
+                    trace=trace or UNKNOWN,
                     depth=len(signature.lines),
                     random=tracer.random,
-                    uses=uses_of(tensor) if origin else Uses(),
-                    input=first,
+                    reads=reads_of(tensor) if trace else ReadCounter(),
+                    input_reads=first,
                 )
             )
 
-    mark(pixels, Origin(frame.places(*pixels.shape[-2:])[None, None]))
     with ExitStack() as stack:
         for name, module in model.named_modules():
             if not isinstance(module, torch.jit.ScriptModule):
                 stack.enter_context(module.register_forward_hook(partial(record, name or ROOT)))
-        with torch.no_grad(), tracer, signature:
+        with tracing(pixels, frame, size) as tracer, signature:
             call(pixels)
     return Survey(outputs, signature.lines)

@@ -1,4 +1,4 @@
-"""What convolution, pooling and resizing do to places."""
+"""What convolution, pooling and resizing do to positions."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from conceptlens.models.places import LOST, Lattice, Origin, averaged, pooled
+from conceptlens.models.tracing.positions import UNKNOWN, Lattice, Trace, averaged, pooled, with_dimensions
 
 Shape = Sequence[int]
 
@@ -33,15 +33,21 @@ class Window:
         ]
 
 
-def _lattice(origin: Origin, shape: Shape, size: Shape) -> tuple[Origin, Lattice | None]:
-    origin = averaged(origin, [-3])
-    if origin.places is None or origin.places.shape[:-2].numel() != 1:
-        return origin, None
-    return origin, Lattice.through(origin.places.flatten(0, -2).expand(*shape[-2:]), size)
+def _lattice(trace: Trace, shape: Shape, size: Shape) -> tuple[Trace, Lattice | None]:
+    """The trace with its channels merged, and the lattice of its last two axes, if they lie on one."""
+    trace = averaged(trace, [-3])
+    if trace.positions is None or trace.positions.shape[:-2].numel() != 1:
+        return trace, None
+    return trace, Lattice.through(trace.positions.flatten(0, -2).expand(*shape[-2:]), size)
 
 
-def _placed(lattice: Lattice, shape: Shape) -> Tensor:
-    return lattice.places(*shape[-2:])[(None,) * (len(shape) - 2)]
+def _positions(lattice: Lattice, shape: Shape) -> Tensor:
+    return with_dimensions(lattice.positions(*shape[-2:]), len(shape))
+
+
+def _is_pooled(trace: Trace, after: Shape) -> bool:
+    """Whether the input already stands for the whole image, or the output is a single cell."""
+    return trace.position_count == 1 or (trace.position_count > 1 and tuple(after[-2:]) == (1, 1))
 
 
 def _snap(centre: float, step: float, slack: float) -> float:
@@ -50,16 +56,16 @@ def _snap(centre: float, step: float, slack: float) -> float:
     return max(-slack, min(slack, wanted))
 
 
-def slide(origin: Origin, before: Shape, after: Shape, window: Window, size: Shape) -> Origin:
+def slide(trace: Trace, before: Shape, after: Shape, window: Window, size: Shape) -> Trace:
     """A strided window is centred up to half a cell off the cell that it stands for.
 
-    The place is that of the cell, so that a plain network's cells tile the image. The reach keeps the offset.
+    The position is that of the cell, so that cells tile the image. The receptive field keeps the offset.
     """
-    if origin.detail == 1 or (origin.detail and tuple(after[-2:]) == (1, 1)):
+    if _is_pooled(trace, after):
         return pooled(len(after))
-    origin, old = _lattice(origin, before, size)
+    trace, old = _lattice(trace, before, size)
     if old is None:
-        return LOST
+        return UNKNOWN
     rows, columns = ((extent - 1) / 2 for extent in window.extent)
     centre = old.at(rows - window.padding[0], columns - window.padding[1])
     down, right = old.down * window.stride[0], old.right * window.stride[1]
@@ -68,25 +74,27 @@ def slide(origin: Origin, before: Shape, after: Shape, window: Window, size: Sha
         _snap(centre.real, abs(step.real), abs(slack.real)),
         _snap(centre.imag, abs(step.imag), abs(slack.imag)),
     )
-    reach = origin.reach.widened(rows * old.down + columns * old.right, -shift)
-    return Origin(_placed(Lattice(centre + shift, down, right), after), reach)
+    field = trace.field.widened(rows * old.down + columns * old.right, -shift)
+    return Trace(_positions(Lattice(centre + shift, down, right), after), field)
 
 
-def resize(origin: Origin, before: Shape, after: Shape, size: Shape) -> Origin:
-    """Other cells over the same span."""
-    if origin.detail == 1 or (origin.detail and tuple(after[-2:]) == (1, 1)):
+def resize(trace: Trace, before: Shape, after: Shape, size: Shape) -> Trace:
+    """Interpolation, adaptive pooling and the like: other cells over the same part of the image."""
+    if _is_pooled(trace, after):
         return pooled(len(after))
-    origin, old = _lattice(origin, before, size) if len(before) > 2 else (origin, None)
+    if len(before) <= 2:
+        return UNKNOWN
+    trace, old = _lattice(trace, before, size)
     if old is None:
-        return LOST
+        return UNKNOWN
     if tuple(before[-2:]) == tuple(after[-2:]):
-        return origin
+        return trace
     corner, end = old.at(-0.5, -0.5), old.at(before[-2] - 0.5, before[-1] - 0.5)
     down, right = old.down * before[-2] / after[-2], old.right * before[-1] / after[-1]
     new = Lattice(corner + (down + right) / 2, down, right)
     # Strides round up, so a last cell may hang over the edge. Enlarging it must not make padding of that.
-    misses = (corner, end - complex(*size))
-    if all(abs(miss.real) < old.down.real and abs(miss.imag) < old.right.imag for miss in misses):
+    overhangs = (corner, end - complex(*size))
+    if all(abs(each.real) < old.down.real and abs(each.imag) < old.right.imag for each in overhangs):
         new = Lattice.spanning(size, *after[-2:])
     widest = complex(max(abs(down), abs(old.down)), max(abs(right), abs(old.right)))
-    return Origin(_placed(new, after), origin.reach.widened(widest))
+    return Trace(_positions(new, after), trace.field.widened(widest))
