@@ -1,6 +1,6 @@
 """Real models with real errors, for the benchmarks of errors, slices and label checks.
 
-Each function makes its files in `WORK` on first use and returns their paths. As a script, this makes them all.
+Each function makes its files in `WORK` on first use and returns their path. The script makes them all.
 
     timm:resnet18 --weights WORK/trained/classifier.safetensors
     benchmarks/small_segmenter.py:segmenter --weights WORK/trained/segmenter.safetensors

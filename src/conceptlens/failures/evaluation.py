@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
 import pandas as pd
 
 Task = Literal["classification", "segmentation", "detection"]
@@ -48,7 +49,7 @@ class Evaluation:
         detections: All of a detector's output, surest first: `image`, `concept`, `score`, the box, and
             `error`, which is one of TIDE's kinds, or missing for a detection that is right or not judged.
             `on` is the concept of the object that it is right or wrong about, and `iou` their overlap.
-            `hits` is for `scores.weighted`.
+        hits: For each detection and each of COCO's ten IoU thresholds: 1 if right, 0 if wrong, −1 if ignored.
         pixels: A segmenter's confusion matrix for each image: `image`, `concept`, `predicted`, `count`.
         kinds: For a detector, TIDE's six kinds of error: `kind`, the `cost` in AP at IoU 0.5 (from 0 to 1),
             and their `count` from `min_score` on.
@@ -64,6 +65,7 @@ class Evaluation:
     confusions: pd.DataFrame
     objects: pd.DataFrame
     detections: pd.DataFrame = field(default_factory=pd.DataFrame)
+    hits: np.ndarray = field(default_factory=lambda: np.empty((0, 10), np.int8))
     pixels: pd.DataFrame = field(default_factory=pd.DataFrame)
     kinds: pd.DataFrame = field(default_factory=pd.DataFrame)
     splits: tuple[SplitScore, ...] = ()  # empty unless the judged images are of several splits
@@ -81,4 +83,4 @@ class Evaluation:
         if self.detections.empty:
             return self.detections
         wrong = self.detections["error"].notna() & (self.detections["score"] >= self.min_score)
-        return self.detections[wrong].drop(columns="hits").reset_index(drop=True)
+        return self.detections[wrong].reset_index(drop=True)
