@@ -23,7 +23,9 @@ def pair_classes(
     from_zero: bool = False,
 ) -> Pairing:
     """Without a list of `classes`, the model answers for every concept, also one that it never predicts."""
-    words = {each: each for each in outputs if isinstance(each, str) and each not in truth.categories}
+    words: dict[ClassId, str] = {
+        each: each for each in outputs if isinstance(each, str) and each not in truth.categories
+    }
     if classes and len(words) < len(outputs):
         if unnamed := sorted(each for each in outputs if isinstance(each, int) and each not in classes.names):
             raise ConceptLensError(

@@ -45,9 +45,10 @@ def read(truth: Truth, path: Path, classes: ClassList | None) -> PredictedBoxes:
         given = _field(entries, "file_name", clean_name)
     else:
         given = _field(entries, "image_id", identifier)
+    notes: list[str] = []
     if by_file_name or listed:
         given = given if by_file_name else [listed.get(id, f"image {id}") for id in given]
-        images, notes = image_names.match_names(truth, {*given, *listed.values()}, path), []
+        images = image_names.match_names(truth, {*given, *listed.values()}, path)
     else:
         images, notes = _images_by_id(truth, table, given, path)
     table["image"] = [images.get(each) for each in given]

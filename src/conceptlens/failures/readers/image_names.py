@@ -83,7 +83,9 @@ def unjudged_note(truth: Truth, covered: Collection[str]) -> list[str]:
     single = rest.loc[~rest["split"].isin(whole_splits), "image"].tolist()
     notes = []
     if whole_splits:
-        notes.append(f"Not judged, as there are no predictions for them: the images of {listing(whole_splits)}.")
+        notes.append(
+            f"Not judged, as there are no predictions for them: the images of {listing(whole_splits)}."
+        )
     if single:
         notes.append(
             f"Not judged, for lack of a prediction: {counted(len(single), 'image')}, {listing(single, 3)}."

@@ -125,12 +125,13 @@ def _with_errors(
     reasons: pd.DataFrame,
 ) -> pd.DataFrame:
     """A detection that tells an object's fate says the same as that object, whatever TIDE would call it."""
-    kind = np.where(hits == 0, errors["kind"].to_numpy(object), None)
+    kind = errors["kind"].to_numpy(object, copy=True)
+    kind[hits != 0] = None
     label = np.where(hits == 0, errors["label"], -1)
     iou = np.where(hits == 0, errors["iou"], np.nan)
     label[reasons["detection"]], iou[reasons["detection"]] = reasons["label"], reasons["iou"]
     kind[reasons.loc[reasons["error"] == "class", "detection"]] = "class"
-    on = np.where(label >= 0, labels["concept"].to_numpy(object)[label], None)
+    on = labels["concept"].reindex(label).to_numpy()
     return detections.assign(error=kind, on=on, iou=iou)
 
 

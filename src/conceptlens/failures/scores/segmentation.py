@@ -14,6 +14,8 @@ from conceptlens.failures.truth import Truth
 VOID = -1
 FOUND_FROM = 0.5  # the share of an object's pixels that must get its class
 
+Outcome = tuple[float, float, str | None]  # an object's recall, its IoU and the class that it is taken for
+
 
 class ClassMaps:
     """Draws an image's labels and predictions as flat maps of places in `classes`.
@@ -54,7 +56,8 @@ class ClassMaps:
 
 def judge_masks(truth: Truth, predicted: PredictedMasks, concepts: frozenset[str]) -> Evaluation:
     maps = ClassMaps(truth, predicted, concepts)
-    classes, cells, outcomes = maps.classes, [], {}
+    classes, cells = maps.classes, []
+    outcomes: dict[int, Outcome] = {}
     for image in truth.images["image"]:
         labelled, answered, regions = maps(image)
         cells.append(pixels.confusion_counts(labelled, answered, len(classes)))
@@ -100,8 +103,8 @@ def _object_outcomes(
     predicted: np.ndarray,
     regions: dict[int, np.ndarray],
     cells: np.ndarray,
-) -> Iterator[tuple[int, tuple[float, float, str | None]]]:
-    """Each judged region's row, with its recall, its IoU and the class that it is taken for.
+) -> Iterator[tuple[int, Outcome]]:
+    """Each judged region's row, with its outcome.
 
     The objects of one class share the image's false pixels of that class in proportion to their areas, so
     the IoU of a class's only object is that of the class in this image.
