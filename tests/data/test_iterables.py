@@ -86,7 +86,7 @@ def test_a_mask_of_another_size_is_named():
         (5, "must be a path, an iterable or a Dataset"),
         ([], "No labelled image"),
         ([photo()], "Yield"),
-        ([(photo(), 3)], "Yield"),
+        ([(photo(), [3])], "Yield"),
         ([(photo(), {"car": None})], "Yield"),
         ([(photo(), {"car": [[1], [1, 2]]})], "Yield"),
         ([(photo() / 60 - 2, class_ids("a"))], "before normalisation"),

@@ -107,7 +107,7 @@ def test_number_spellings_repeats_and_polygons_that_leave_the_image(tmp_path, li
         ("1 5 18 10 12", "not shares between 0 and 1"),
         ("2 0.5 0.5 0.1 0.1", "does not name"),
         ("0.5 0.5 0.5 0.1 0.1", "not a whole number"),
-        ("1 0.5 0.5 0.1 0.1 0.93", "5 numbers after the class"),
+        ("1 0.5 0.5 0.1 0.1 93", "5 numbers after the class"),
     ],
 )
 def test_a_bad_line_costs_its_image_and_is_named(tmp_path, line, message):

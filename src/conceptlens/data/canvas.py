@@ -2,8 +2,9 @@
 
 import os
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ T = TypeVar("T")
 
 VOID = "__ignore__"  # LabelMe's name for pixels that count for nothing
 BACKGROUND = "_background_"
+SCORED = "image whose labels have scores, which are ignored"
 
 
 class Canvas:
@@ -66,9 +68,44 @@ class Canvas:
         mask = masks.from_box(box, self.size)
         self.add(Region(concept, id, mask, crowd, from_box=True, box=box, difficult=difficult))
 
-    def add_class(self, concept: str) -> None:
-        """The whole image is the object."""
-        self._regions.append(Region(concept, 0, masks.from_box((0, 0, *self.size[::-1]), self.size)))
+    def add_rotated_box(
+        self,
+        concept: str,
+        id: int | str,
+        box: Box,
+        degrees: float,
+        crowd: bool = False,
+        difficult: bool = False,
+    ) -> None:
+        """`box` turned clockwise about its centre, which is what CVAT's `rotation` means."""
+        if degrees % 180 == 0:
+            self.add_box(concept, id, box, crowd, difficult)
+        else:
+            mask = shapes.from_polygons([shapes.rotated(shapes.corners(box), degrees)], self.size)
+            self.add(Region(concept, id, mask, crowd, difficult=difficult))
+
+    def add_class(self, *concepts: str) -> None:
+        """The whole image is the object, so it has one class."""
+        if len(set(concepts)) != 1:
+            raise Unusable("image with several classes" if concepts else "image without a class")
+        self._regions.append(Region(concepts[0], 0, masks.from_box((0, 0, *self.size[::-1]), self.size)))
+
+    def join(self, groups: Iterable[Collection[int | str]]) -> None:
+        """Makes the regions with each group's ids one object, which keeps the first one's id."""
+        by_id = {region.id: region for region in self._regions}
+        for group in groups:
+            if len(parts := [by_id[id] for id in group if id in by_id]) > 1:
+                for part in parts[1:]:
+                    del by_id[part.id]
+                mask, from_box = (
+                    masks.union(part.mask for part in parts),
+                    all(part.from_box for part in parts),
+                )
+                by_id[parts[0].id] = replace(parts[0], mask=mask, from_box=from_box, box=None)
+        self._regions = list(by_id.values())
+
+    def note(self, remark: str) -> None:
+        self.tally.add(remark, self.name)
 
     def skip(self, id: object, reason: str, detail: str = "") -> None:
         Unusable(reason, detail).count(self.tally, f"{self.name} #{id}")

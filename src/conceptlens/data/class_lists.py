@@ -20,7 +20,7 @@ UNNAMED = "no class list was found, so concepts are named by id (give one with -
 _SUFFIXES = (".txt", ".names", ".labels", ".csv", ".json", ".yaml", ".yml")
 _STEMS = re.compile(
     r"_?(classes|class_?(names?|list|dict|map|ids?|id_to_name)|labels|label_?(map|names)|id2label|categories"
-    r"|names|obj|darknet)"
+    r"|names|obj|darknet|dataset_meta)"
 )
 _NUMBERED = re.compile(r"(\d{1,9})(?:\s*[:,;=]|\s)\s*(\S.*)")  # 1 cat
 _COLOURED = re.compile(r"([^:]+):(\d+),(\d+),(\d+)(?::.*)?")  # cat:128,0,0:: as CVAT writes it
@@ -37,7 +37,9 @@ class ClassList:
     names: dict[int, str] = field(default_factory=dict)
     colours: dict[Colour, int] = field(default_factory=dict)
     by_place: bool = False  # the ids are the places in the list, which a missing first entry shifts
-
+    mapping: dict[int, int] = field(default_factory=dict)  # value in a mask → id, where they differ
+    ordinary: frozenset[int] = frozenset()  # ids such as 0 and 255 that are classes, though they have no name
+    standard: bool = False  # the format itself says that 0 is the background and 255 void
     # For `Dataset.categories`: the names, and without any, the ids that `name` has been asked for.
     categories: dict[int | str, str] = field(default_factory=dict, init=False, compare=False)
 
@@ -81,12 +83,31 @@ def _from_records(records: Sequence[Mapping[Any, Any]]) -> ClassList:
     return ClassList(names, dict(zip(colours, ids, strict=True)))
 
 
+def _with_settings(classes: ClassList, settings: Mapping[Any, Any]) -> ClassList:
+    """Adds what stands beside the names: Ultralytics' `label_mapping`, or Datumaro's colours."""
+    if mapping := settings.get("label_mapping"):
+        if not isinstance(mapping, Mapping):
+            raise Unusable("label_mapping is no map from ids to ids", f"found {shown(mapping)}")
+        ignored = ("ignore_label", "null", "~", "", None)
+        ids = {whole(value): 255 if id in ignored else whole(id) for value, id in mapping.items()}
+        return ClassList(classes.names, mapping=ids)
+    if colours := settings.get("segmentation_colors"):
+        if not isinstance(colours, list) or not all(isinstance(each, list) for each in colours):
+            raise Unusable("segmentation_colors is no list of colours", f"found {shown(colours)}")
+        # Datumaro lists a colour for each entry of its label map, whose keys are the ids.
+        names = from_value(settings["label_map"]).names if settings.get("label_map") else classes.names
+        return ClassList(
+            names, {tuple(map(whole, each)): id for each, id in zip(colours, names, strict=False)}
+        )
+    return classes
+
+
 def from_value(value: Any) -> ClassList:
     """From a list of names or of records, or a map between ids and names in either direction."""
     if isinstance(value, Mapping):
-        for key in ("names", "id2label", "classes", "categories", "labels"):
+        for key in ("names", "id2label", "label_map", "classes", "categories", "labels"):
             if isinstance(value.get(key), list | dict):
-                return from_value(value[key])
+                return _with_settings(from_value(value[key]), value)
         names_first = all(isinstance(key, str) and isinstance(each, int) for key, each in value.items())
         if not names_first and all(re.fullmatch(r"-?\d+(\.0*)?", str(key).strip()) for key in value):
             return _numbered(value.items())
@@ -167,11 +188,11 @@ def given(request: Request) -> ClassList | None:
     )
 
 
-def find(folder: Path, request: Request) -> ClassList:
+def find(folder: Path, request: Request, depth: int = 3) -> ClassList:
     """The list that the user gives, or else the one nearest to the top of `folder`, or else an empty one."""
     if classes := given(request):
         return classes
-    files = [file for file in walk(folder, _SUFFIXES, depth=3) if is_list(file)]
+    files = [file for file in walk(folder, _SUFFIXES, depth) if is_list(file)]
     if not files and split_of(folder.name):
         files = [file for file in walk(folder.parent, _SUFFIXES, depth=1) if is_list(file)]
     lists = {file: read(file) for file in files if len(file.parts) == len(files[0].parts)}
@@ -185,15 +206,19 @@ def _listed(classes: ClassList) -> dict[int, str]:
     return {id: name for id, name in classes.names.items() if name != VOID}
 
 
-def name_labels(labels: Sequence[str], request: Request) -> tuple[dict[str, str], dict[int | str, str]]:
+def name_labels(
+    labels: Sequence[str], request: Request, numbers_are_ids: bool = False
+) -> tuple[dict[str, str], dict[int | str, str]]:
     """For labels that are written out, such as folder names: the concept of each, and the concepts by id.
 
-    The ids are the places in `labels`. The user's class list names labels that are numbers, and gives the
-    others their ids.
+    The ids are the places in `labels`, or with `numbers_are_ids` the labels themselves if all are numbers.
+    The user's class list names labels that are numbers, and gives the others their ids.
     """
     classes = given(request)
     if classes is None:
-        return {label: label for label in labels}, dict(enumerate(labels))
+        numbered = numbers_are_ids and all(re.fullmatch(r"\d{1,9}", label) for label in labels)
+        ids = map(int, labels) if numbered else range(len(labels))
+        return {label: label for label in labels}, dict(zip(ids, labels, strict=True))
     concepts = {}
     for label in labels:
         if label in classes.names.values():

@@ -10,6 +10,8 @@ from conceptlens.errors import ConceptLensError
 Box = tuple[float, float, float, float]  # x0, y0, x1, y1 in pixels
 # What a region is: one object; all pixels of a class in a semantic mask; or a whole image, which has a class.
 LabelKind = Literal["objects", "semantic", "classes"]
+# What the numbers in masks stand for: class ids, the objects of one class, or only object and background.
+MaskValues = Literal["classes", "objects", "binary"]
 
 
 class Rle(TypedDict):
@@ -95,7 +97,9 @@ class Request:
     split: str | None = None
     boxes: bool = False
     class_names: Path | Sequence[str] | Mapping[int, str] | None = None
+    mask_values: MaskValues | None = None
     spool: Path | None = None
+    home: Path | None = None  # the folder that the user gave, where a label file was found in it
 
 
 class Unusable(ConceptLensError):

@@ -107,7 +107,14 @@ def _unpack(path: Path, wanted: tuple[str, ...], folder: Path) -> None:
             zipped.extractall(folder, [name for name in zipped.namelist() if name.startswith(wanted)])
     else:
         with tarfile.open(path) as tar:
-            tar.extractall(folder, (each for each in tar if each.name.startswith(wanted)), filter="data")
+            # Only plain files inside the folder. tarfile's own filter for that came with Python 3.11.4.
+            for member in tar:
+                inside = member.name.startswith(wanted) and ".." not in member.name.split("/")
+                if inside and member.isfile() and (content := tar.extractfile(member)):
+                    target = folder / member.name
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    with target.open("wb") as file:
+                        shutil.copyfileobj(content, file)
 
 
 def fetch(name: str) -> Path:

@@ -9,6 +9,7 @@ from conceptlens.data.dataset import Unusable
 
 # What archivers, network drives and operating systems leave beside users' files.
 _CLUTTER = {"__MACOSX", "@eaDir", "__pycache__", "$RECYCLE.BIN", "lost+found"}
+HEIC = (".heic", ".heif")
 
 
 def is_file(path: Path) -> bool:
@@ -47,15 +48,26 @@ def subfolder(folder: Path, names: Collection[str]) -> Path | None:
     return next((present[loose(name)] for name in names if loose(name) in present), None)
 
 
-def walk(folder: Path, suffixes: Collection[str], depth: int = 32) -> Iterator[Path]:
-    """The visible files with one of `suffixes`, level by level and by name. Links are followed once."""
+def _without_converted(entries: list[os.DirEntry[str]]) -> list[os.DirEntry[str]]:
+    """Leaves out each HEIC image beside which its conversion lies."""
+    if not any(entry.name.lower().endswith(HEIC) for entry in entries):
+        return entries
+    converted = {Path(each).stem for each in entries if each.name.lower().endswith((".jpg", ".jpeg", ".png"))}
+    return [
+        each for each in entries if not (each.name.lower().endswith(HEIC) and Path(each).stem in converted)
+    ]
+
+
+def walk(folder: Path, suffixes: Collection[str] | None, depth: int = 32) -> Iterator[Path]:
+    """The visible files with one of `suffixes`, or all, by level and by name. Links are followed once."""
     level, seen = [folder], {folder.resolve()}
     for _ in range(depth):
         below = []
         for parent in level:
-            for entry in _entries(parent):
+            for entry in _without_converted(_entries(parent)):
                 if not _is_dir(entry):
-                    if f".{entry.name.rpartition('.')[2].lower()}" in suffixes and "." in entry.name:
+                    _, dot, suffix = entry.name.rpartition(".")
+                    if suffixes is None or f"{dot}{suffix.lower()}" in suffixes:
                         yield parent / entry.name
                 elif (real := Path(entry).resolve()) not in seen:
                     seen.add(real)
@@ -94,9 +106,10 @@ class Stems:
         return cls((relative_name(path, folder).removesuffix(path.suffix), path) for path in paths)
 
     def get(self, stem: str, within: str = "") -> Path | None:
-        """`within` is how the path of the file's folder ends, to choose among namesakes."""
+        """`within` chooses among namesakes: it is how the path of the file's folder or its parent ends."""
         paths = self.files.get(unicodedata.normalize("NFC", stem), [])
-        paths = [path for path in paths if path.parent.as_posix().endswith(f"/{within}")] or paths
+        for level in (0, 1) if within and len(paths) > 1 else ():
+            paths = [path for path in paths if path.parents[level].as_posix().endswith(f"/{within}")] or paths
         if len(paths) > 1:
             raise Unusable("two files could be meant", f"{paths[0]} and {paths[1]}")
         return paths[0] if paths else None

@@ -1,5 +1,6 @@
 """Pictures whose pixels are ids → one mask per id."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from functools import reduce
 from pathlib import Path
@@ -10,20 +11,35 @@ from conceptlens.data import masks
 from conceptlens.data.canvas import BACKGROUND, VOID, Canvas
 from conceptlens.data.class_lists import ClassList, Colour
 from conceptlens.data.dataset import Region, Rle, Tally, Unusable
-from conceptlens.data.images import Size, opened
+from conceptlens.data.images import Size, inspected
+from conceptlens.data.rasters import Raster
 from conceptlens.errors import ConceptLensError
 
 MAX_IDS = 65_536
 MAX_RUNS = 10_000_000
 _BACKGROUNDS = {"background", "bg", "unlabeled", "unlabelled"}
 _VOIDS = {"void", "ignore", "ignored"}
-_VOID_IDS = (255, 65535, -1)
-_BLACK = -2  # in a colour mask whose list gives black to no class
+VOID_IDS = (255, 65535, -1)
+NO_CLASS = -2  # such as black in a colour mask whose list gives it to none
+
+
+def deep_pixels(raster: Raster, path: Path) -> np.ndarray:
+    """A mask of more than 8 bits as H × W stored values, or if it is in colour as H × W × 3 bytes."""
+    if raster.bands not in (1, 3) and not raster.is_picture:
+        raise Unusable("mask with several bands", f"{path} has {raster.bands}; save one band of class ids")
+    values = raster.read([0, 1, 2] if raster.bands >= 3 else [0])
+    if (values == values[..., :1]).all() or values.shape[2] == 1:
+        return values[..., 0]
+    values = np.nan_to_num(values, posinf=0, neginf=0)
+    scale = 255 if values.dtype.kind == "f" and values.max() <= 1 else 1 if values.max() < 256 else 1 / 257
+    return (values * scale).round().clip(0, 255).astype(np.uint8)
 
 
 def read_pixels(path: Path) -> np.ndarray:
     """H × W ids from a palette or grey file of any depth; H × W × 3 from one in colour."""
-    with opened(path, "mask") as image:
+    with inspected(path, "mask") as image:
+        if isinstance(image, Raster):
+            return as_ids(deep_pixels(image, path))
         if image.format == "JPEG":
             raise Unusable("mask is a JPEG, which blurs ids", f"export {path} as PNG")
         if image.mode in ("LA", "PA"):
@@ -62,7 +78,7 @@ def read_ids(path: Path, colours: Mapping[Colour, int], grey_is_id: bool = True)
         colour = (value & 255, value >> 8 & 255, value >> 16)
         if colour not in colours and value:
             raise Unusable("mask has a colour that the class list does not give", f"RGB {colour} in {path}")
-        ids.append(colours.get(colour, _BLACK))
+        ids.append(colours.get(colour, NO_CLASS))
     return np.repeat(np.array(ids, np.int32)[which], lengths).reshape(pixels.shape[1::-1]).T
 
 
@@ -96,11 +112,19 @@ def separate(ids: np.ndarray) -> Iterator[tuple[int, Rle]]:
     return _grouped(values, lengths, size_of(ids))
 
 
+def areas(ids: np.ndarray) -> Counter[int]:
+    """How many pixels each id covers. Empty for a mask beyond the limits."""
+    try:
+        return Counter({id: masks.area(mask) for id, mask in separate(ids)})
+    except Unusable:
+        return Counter()
+
+
 def separate_objects(classes: np.ndarray, objects: np.ndarray) -> Iterator[tuple[int, int, Rle]]:
     """Each class and object that share pixels, with these. Void in `objects` is no object, like 0."""
     masks.check_fit(size_of(objects), size_of(classes))
     (kinds, numbers), lengths = _runs(classes, objects)
-    pairs = kinds.astype(np.int64) << 32 | np.where(np.isin(numbers, _VOID_IDS), 0, numbers)
+    pairs = kinds.astype(np.int64) << 32 | np.where(np.isin(numbers, VOID_IDS), 0, numbers)
     for pair, mask in _grouped(pairs, lengths, size_of(classes)):
         yield pair >> 32, pair % 2**32, mask
 
@@ -119,9 +143,11 @@ def _starts_with_class(classes: ClassList) -> bool:
 def concept(classes: ClassList, id: int) -> str:
     if id in classes.names:
         return role(classes.names[id])
-    if id in (0, _BLACK):
+    if id in classes.ordinary:
+        return classes.name(id)
+    if id in (0, NO_CLASS):
         return BACKGROUND
-    if id in _VOID_IDS:
+    if id in VOID_IDS:
         return VOID
     if id == len(classes.names) and _starts_with_class(classes):
         raise ConceptLensError(
@@ -139,6 +165,25 @@ def note_first_class(classes: ClassList, notes: Tally) -> None:
 def draw_classes(canvas: Canvas, ids: np.ndarray, classes: ClassList) -> None:
     """One region for each class in the mask, with the class's id as its own."""
     masks.check_fit(size_of(ids), canvas.size)
-    for id, mask in separate(ids):
+    parts = defaultdict(list)
+    for value, mask in separate(ids):
+        parts[classes.mapping.get(value, value)].append(mask)
+    for id, found in parts.items():
         with canvas.annotation(id):
-            canvas.add(Region(concept(classes, id), id, mask))
+            name = concept(classes, id)
+            canvas.add(Region(name, id, masks.union(found)))
+            assumed = name in (BACKGROUND, VOID) and id not in classes.names and id != NO_CLASS
+            if assumed and not classes.mapping and not classes.standard:
+                meaning = "void" if name == VOID else "background"
+                canvas.note(f"id {id} is read as {meaning} (if it is a class, name it with --class-names)")
+
+
+def draw_objects(canvas: Canvas, ids: np.ndarray, name: str) -> None:
+    """One region for each number in the mask. 255 is an object if the count gets there, else void."""
+    found = dict(separate(ids))
+    for id, mask in found.items():
+        if id < 0 or (id in VOID_IDS and ids.itemsize * 8 == id.bit_length() and id - 1 not in found):
+            canvas.add(Region(VOID, id, mask))
+            canvas.note(f"id {id} is read as void")
+        elif id:
+            canvas.add(Region(name, id, mask))

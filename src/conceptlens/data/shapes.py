@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from conceptlens.data import masks
-from conceptlens.data.dataset import Rle, Unusable
+from conceptlens.data.dataset import Box, Rle, Unusable
 from conceptlens.data.images import Size, check_size
 from conceptlens.data.text import number, shown
 
@@ -23,6 +23,25 @@ def points(values: Any) -> np.ndarray:
     if not (np.abs(result) < _MAX_COORDINATE).all():
         raise Unusable("coordinates are not finite", shown(result.ravel().tolist()))
     return result
+
+
+def corners(box: Box) -> np.ndarray:
+    x0, y0, x1, y1 = box
+    return points([x0, y0, x1, y0, x1, y1, x0, y1])
+
+
+def ellipse(x: float, y: float, radius_x: float, radius_y: float) -> np.ndarray:
+    """A polygon that is within a pixel of the ellipse, up to radii of some thousand pixels."""
+    angles = np.linspace(0, 2 * np.pi, 128, endpoint=False)
+    centre, radii = points([x, y, radius_x, radius_y])
+    return centre + radii * np.stack([np.cos(angles), np.sin(angles)], axis=1)
+
+
+def rotated(polygon: np.ndarray, degrees: float, about: np.ndarray | None = None) -> np.ndarray:
+    """Turned clockwise as the image is seen, about a point or else about the polygon's middle."""
+    about = polygon.mean(axis=0) if about is None else about
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    return about + (polygon - about) @ np.array([[cos, sin], [-sin, cos]])
 
 
 def _clip(polygon: np.ndarray, axis: int, bound: float, sign: int) -> np.ndarray:

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from conceptlens.data.dataset import Unusable
-from conceptlens.data.text import MAX_LABEL_BYTES, read_text
+from conceptlens.data.text import MAX_LABEL_BYTES, number, read_text
 
 _SEPARATORS = ",;\t|"
 _TITLE_ROWS = 20  # how far down the header is looked for
@@ -33,6 +33,22 @@ class Table:
     headings: list[str]
     rows: list[tuple[int, list[str]]]  # each with its line's number, and at least as long as the header
 
+    def column(self, names: Iterable[str]) -> int | None:
+        return first_column(self.headings, names)
+
+    def cell(self, row: list[str], names: Iterable[str]) -> str:
+        """The row's cell in the first of these columns that the table has. Empty if it has none."""
+        place = self.column(names)
+        return "" if place is None else row[place]
+
+    def number(self, cell: str) -> float:
+        """Also with a decimal comma. In `1,234` it may part the thousands, so that is refused."""
+        if re.fullmatch(r"-?\d+,\d+([eE][-+]?\d+)?", cell) and not re.fullmatch(
+            r"-?[1-9]\d{0,2},\d{3}", cell
+        ):
+            cell = cell.replace(",", ".")
+        return number(cell)
+
 
 def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
@@ -51,17 +67,15 @@ def _first_row(text: str, wanted: Callable[[list[str]], bool]) -> tuple[str, int
     return None
 
 
-def read_table(
-    file: Path,
+def parse_table(
+    text: str,
     is_header: Callable[[list[str]], bool],
     header_for: Callable[[list[str]], Sequence[str] | None] = lambda cells: None,
-    limit: int = MAX_LABEL_BYTES,
 ) -> Table | None:
     """The rows below the first one whose headings `is_header` accepts, or None if there is no such row.
 
     `header_for` gives the header that a row of data implies, for a file that was saved without one.
     """
-    text = read_text(file, limit)
     try:
         if found := _first_row(text, lambda cells: is_header(list(map(heading, cells)))):
             separator, start, header = found[0], found[1] + 1, found[2]
@@ -75,5 +89,15 @@ def read_table(
             if line >= start and cells != header
         ]
     except csv.Error as error:
-        raise Unusable("label file is not valid CSV", f"{file}: {error}") from None
+        raise Unusable("label file is not valid CSV", str(error)) from None
     return Table(header, list(map(heading, header)), rows)
+
+
+def read_table(
+    file: Path,
+    is_header: Callable[[list[str]], bool],
+    header_for: Callable[[list[str]], Sequence[str] | None] = lambda cells: None,
+    limit: int = MAX_LABEL_BYTES,
+) -> Table | None:
+    """`parse_table` for a file."""
+    return parse_table(read_text(file, limit), is_header, header_for)

@@ -3,12 +3,15 @@
 import gc
 import json
 import math
+import os
+import re
 import reprlib
 import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 
 import yaml
 
@@ -16,9 +19,21 @@ from conceptlens.data.dataset import Unusable
 from conceptlens.data.folders import is_file
 
 MAX_COLLECTION_BYTES = 4 * 2**30  # a file that labels a whole data set
-MAX_LABEL_BYTES = 256 * 2**20  # a LabelMe file, which may hold its image, or a list of images
+MAX_LABEL_BYTES = 256 * 2**20  # a LabelMe file, which may hold its image; a list, a table; CVAT's XML
 MAX_ROWS_BYTES = 16 * 2**20  # one image's YOLO or XML file
 MAX_LIST_BYTES = 2 * 2**20  # a list of classes
+PEEK_BYTES = 2**20
+
+# Control characters, and others that show nothing: zero-width spaces, soft hyphens, direction marks.
+_INVISIBLE = re.compile(
+    r"[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u034f\u061c\u115f\u1160\u180e\u200b\u200e\u200f"
+    r"\u202a-\u202e\u2060-\u206f\u3164\ufeff\uffa0]"
+)
+# Joiners and variation selectors shape Persian, Indic scripts and emoji, and do nothing to the alphabets
+# below U+0590: Latin, Greek and Cyrillic.
+_IDLE_JOINER = re.compile(
+    r"(?<![^\x00-\u058f])[\u200c\u200d\ufe00-\ufe0f]+|[\u200c\u200d](?=[\u200c\u200d]{0,3}(\s|$))"
+)
 
 
 def read_bytes(path: Path, limit: int = MAX_LABEL_BYTES) -> bytes:
@@ -32,6 +47,19 @@ def read_bytes(path: Path, limit: int = MAX_LABEL_BYTES) -> bytes:
             return file.read(length)
     except OSError as error:
         raise Unusable("label file cannot be read", f"{path}: {error.strerror}") from None
+
+
+def peek(path: Path) -> bytes:
+    """A file's start and end, to recognise it by without parsing it. Empty if it cannot be read.
+
+    Zero bytes and a byte-order mark are dropped, so that ASCII words are found in UTF-16 too.
+    """
+    if not is_file(path) or not os.access(path, os.R_OK):
+        return b""
+    with path.open("rb") as file:
+        start = file.read(PEEK_BYTES)
+        file.seek(max(path.stat().st_size - PEEK_BYTES, len(start)))
+        return (start + file.read(PEEK_BYTES)).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
 
 
 def read_text(path: Path, limit: int = MAX_LABEL_BYTES) -> str:
@@ -80,16 +108,39 @@ def read_yaml(path: Path) -> Any:
         raise Unusable("label file is not valid YAML", f"{path}: {' '.join(str(error).split())}") from None
 
 
+class _PlainTree(TreeBuilder):
+    def doctype(self, *_: object) -> None:
+        raise ParseError("it has a DOCTYPE, whose entities are not expanded")
+
+
+def read_xml(path: Path, limit: int) -> Element:
+    content, parser = read_bytes(path, limit), XMLParser(target=_PlainTree())
+    try:
+        with _no_collection():
+            parser.feed(content.lstrip())
+            return parser.close()
+    except (ParseError, ValueError, LookupError) as error:
+        raise Unusable(
+            "label file is not valid XML in UTF-8 or a declared encoding", f"{path}: {error}"
+        ) from None
+
+
 def shown(value: Any) -> str:
     """A value from a label file, short enough for a message."""
     return reprlib.repr(value)
 
 
 def clean_name(name: Any) -> str:
-    """A concept's name as it is compared and stored: composed (NFC), trimmed, and valid in UTF-8."""
-    if not isinstance(name, str | int | float) or not str(name).strip():
+    """A concept's name as it is compared and stored: names that look the same are the same.
+
+    It is composed (NFC) and valid in UTF-8, without invisible characters, with single spaces between words.
+    """
+    text = str(name).encode(errors="backslashreplace").decode() if isinstance(name, str | int | float) else ""
+    if not (text.isascii() and text.isprintable()):
+        text = unicodedata.normalize("NFC", _IDLE_JOINER.sub("", _INVISIBLE.sub("", text)))
+    if not (cleaned := " ".join(text.split())):
         raise Unusable("a label has no name", f"found {shown(name)}")
-    return unicodedata.normalize("NFC", str(name).encode(errors="backslashreplace").decode()).strip()
+    return cleaned
 
 
 def number(value: Any) -> float:
@@ -100,6 +151,11 @@ def number(value: Any) -> float:
     if not math.isfinite(result):
         raise Unusable("not a number", f"{shown(value)}; write numbers like 1234.5")
     return result
+
+
+def is_set(flag: Any) -> bool:
+    """Whether a flag such as `difficult` is on, however it is spelt."""
+    return isinstance(flag, str | int | float) and str(flag).strip().lower() in ("1", "1.0", "true")
 
 
 def whole(value: Any) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, TypedDict
+from typing import Annotated, Literal, TypedDict
 
 from conceptlens.options.declare import Flag
 
@@ -19,4 +19,8 @@ class LabelOptions(TypedDict, total=False):
     class_names: Annotated[
         Path | str | Sequence[str] | Mapping[int, str] | None,
         Flag("A file that names the ids in masks or YOLO labels.", PANEL),
+    ]
+    mask_values: Annotated[
+        Literal["classes", "objects", "binary"] | None,
+        Flag("What the numbers in masks stand for. Default: decided from the masks.", PANEL),
     ]

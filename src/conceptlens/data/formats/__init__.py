@@ -1,56 +1,61 @@
-"""Recognises a data set's format and opens it."""
+"""Recognises a data set's format and opens it. Each format is a module here, and an entry in `_TRIED`."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from conceptlens.data import masks
-from conceptlens.data.dataset import Dataset, LabelledImage, Request, Tally
+from conceptlens.data.dataset import Dataset, LabelledImage, MaskValues, Request, Tally
 from conceptlens.data.folders import is_file, is_folder
 from conceptlens.data.formats import (
     cityscapes,
     class_folders,
     coco,
-    coco_folders,
+    csv_boxes,
     csv_classes,
+    cvat,
+    hugging_face,
     iterables,
+    kitti,
+    label_studio,
     labelme,
     mask_folders,
+    mask_yaml,
+    mvtec,
+    panoptic,
+    unread,
     voc,
     yolo,
 )
+from conceptlens.data.formats.base import Format, Source, refuse_unused
 from conceptlens.errors import ConceptLensError, unknown
 
 FROM_BOX = "box serves as the mask"
 
-_READERS: dict[str, Callable[[Path, Request], Dataset]] = {
-    "coco": partial(coco_folders.read, format="coco"),
-    "coco-panoptic": partial(coco_folders.read, format="coco-panoptic"),
-    "voc": voc.read,
-    "yolo": yolo.read,
-    "labelme": labelme.read,
-    "cityscapes": cityscapes.read,
-    "masks": mask_folders.read,
-    "csv": csv_classes.read,
-    "class-folders": class_folders.read,
-}
-# The more particular a layout, the earlier it is tried.
-_LAYOUTS = (
-    (cityscapes.recognises, cityscapes.read),
-    (labelme.recognises_folder, labelme.read),
-    (coco_folders.recognises, coco_folders.read),
-    (yolo.recognises, yolo.read),
-    (voc.recognises, voc.read),
-    (mask_folders.recognises, mask_folders.read),
-    (class_folders.recognises, class_folders.read),
+# The first that recognises the data reads it, so the more particular a layout, the earlier it stands.
+_TRIED = (
+    cityscapes.FORMAT,
+    labelme.FORMAT,
+    panoptic.FORMAT,
+    coco.FORMAT,
+    mask_yaml.FORMAT,
+    yolo.FORMAT,
+    voc.FORMAT,
+    mvtec.FORMAT,
+    mask_folders.FORMAT,
+    cvat.FORMAT,
+    label_studio.FORMAT,
+    kitti.FORMAT,
+    hugging_face.FORMAT,
+    csv_boxes.FORMAT,
+    csv_classes.FORMAT,
+    class_folders.FORMAT,
 )
-_EXPECTED = (
-    "Give a COCO or LabelMe JSON file, a YOLO data.yaml, or a data set's folder in one of these formats: "
-    f"{', '.join(_READERS)}."
-)
+FORMATS = {each.name: each for each in _TRIED}
+_EXPECTED = f"Give a label file or a data set's folder in one of these formats: {', '.join(sorted(FORMATS))}."
 
 
 def open_dataset(
@@ -61,30 +66,39 @@ def open_dataset(
     split: str | None = None,
     boxes: bool = False,
     class_names: Path | str | Sequence[str] | Mapping[int, str] | None = None,
+    mask_values: MaskValues | None = None,
     spool: Path | None = None,
 ) -> Dataset:
     """Opens labels without reading an image or drawing a mask: `Dataset.scan` does that.
 
+    An option that the labels' format has no use for is refused.
+
     Args:
         data: A label file or folder, `coco-val2017`, `voc2012-val`, an iterable or a torch Dataset.
         images: The images' folder, if they are not near the labels.
-        format: Overrides the recognised format.
+        format: One of `FORMATS`, in place of the recognised one.
         split: One split, such as `val`. By default all are read.
         boxes: Whether each object's box replaces its mask.
         class_names: The names of the ids in masks, YOLO labels or arrays: a file, a list or a map.
+        mask_values: What the numbers in masks stand for. By default, a sample of the masks decides.
         spool: Where images that have no file are written. By default, into the cache.
     """
-    if format is not None and format not in _READERS:
-        raise unknown("format", format, _READERS)
+    if format is not None and format not in FORMATS:
+        raise unknown("format", format, sorted(FORMATS))
+    if mask_values is not None and mask_values not in get_args(MaskValues):
+        raise unknown("--mask-values", mask_values, get_args(MaskValues))
     folder = None if images is None else _absolute(images)
     if folder and not is_folder(folder):
         raise ConceptLensError(f"--images takes a folder, and {images} is none.")
     names = _absolute(class_names) if isinstance(class_names, str | os.PathLike) else class_names
-    request = Request(folder, split, boxes, names, spool and _absolute(spool))
+    request = Request(folder, split, bool(boxes), names, mask_values, spool and _absolute(spool))
     if isinstance(data, str | os.PathLike):
-        dataset = _open_path(_existing(data), request, format)
+        source = Source(_existing(data))
+        chosen = FORMATS[format] if format else _recognised(source, request)
+        refuse_unused(request, chosen.takes, chosen.name)
+        dataset = chosen.read(source, request)
     elif split or format:
-        raise ConceptLensError("split and format apply to files. Leave them out for an iterable.")
+        raise ConceptLensError("--split and --format apply to files. Leave them out for an iterable.")
     else:
         dataset = iterables.read(data, request)
     if boxes and dataset.kind == "classes":
@@ -110,40 +124,24 @@ def _existing(data: str | os.PathLike[str]) -> Path:
     )
 
 
-def _open_path(path: Path, request: Request, format: str | None) -> Dataset:
-    if is_file(path):
-        return _open_file(path, request, format)
-    if format:
-        return _READERS[format](path, request)
-    for recognises, read in _LAYOUTS:
-        if recognises(path):
-            return read(path, request)
-    if request.images:
-        return mask_folders.read(path, request)
-    raise ConceptLensError(
-        f"No labels were recognised in {path}. {_EXPECTED} For images alone, use discover."
-    )
-
-
-def _open_file(file: Path, request: Request, format: str | None) -> Dataset:
-    suffix = file.suffix.lower()
-    if format in ("coco", "coco-panoptic") or (format is None and suffix == ".json"):
-        document = coco.load(file)
-        if format is None and labelme.recognises(document):
-            return labelme.read(file, request)
-        if request.split:
-            raise ConceptLensError(f"{file} is one split already. Leave out --split.")
-        return coco_folders.read_file(file, document, request, format)
-    if format is None and suffix in (".yaml", ".yml", ".data"):
-        format = "yolo"
-    elif format is None and suffix in (".csv", ".tsv"):
-        format = "csv"
-    elif format is None and (suffix == ".xml" or (suffix == ".txt" and "ImageSets" in file.parts)):
-        format = "voc"
-    if format is None:
-        packed = suffix in (".zip", ".tar", ".gz", ".tgz", ".7z")
-        raise ConceptLensError(f"{file} is no label file. {'Unpack it first.' if packed else _EXPECTED}")
-    return _READERS[format](file, request)
+def _recognised(source: Source, request: Request) -> Format:
+    found = next((each for each in _TRIED if each.recognises(source)), None)
+    if found in (None, class_folders.FORMAT):  # any folder with subfolders of images passes for these
+        unread.refuse_known(source)
+    suffix = source.path.suffix.lower()
+    if source.is_file:
+        found = found or next((each for each in _TRIED if suffix in each.suffixes), None)
+    elif request.images and found in (None, class_folders.FORMAT):
+        found = mask_folders.FORMAT  # pictures that label the images elsewhere
+    if found:
+        return found
+    if not source.is_file:
+        raise ConceptLensError(
+            f"No labels were recognised in {source.path}. {_EXPECTED} Masks in a folder of any name are read "
+            "with --images. For images alone, use discover."
+        )
+    packed = suffix in (".zip", ".tar", ".gz", ".tgz", ".7z")
+    raise ConceptLensError(f"{source.path} is no label file. {'Unpack it first.' if packed else _EXPECTED}")
 
 
 def _as_boxes(image: LabelledImage) -> LabelledImage:

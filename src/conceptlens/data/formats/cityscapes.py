@@ -10,7 +10,8 @@ from pathlib import Path
 from conceptlens.data import id_maps, splits
 from conceptlens.data.canvas import VOID, Canvas, scanner
 from conceptlens.data.dataset import Dataset, LabelKind, Region, Request, Tally, Unusable
-from conceptlens.data.folders import Stems, subfolders, walk
+from conceptlens.data.folders import Stems, relative_name, subfolders, walk
+from conceptlens.data.formats.base import Format, Source
 from conceptlens.data.images import SUFFIXES
 from conceptlens.errors import ConceptLensError
 
@@ -36,9 +37,15 @@ def _near(folder: Path) -> list[Path]:
     return found + subfolders(found[0]) if len(found) == 1 else found
 
 
-def recognises(folder: Path) -> bool:
-    nearby = [folder, *folder.parents[:2], *_near(folder)]
-    return any(each.name.startswith(("gtFine", "gtCoarse")) for each in nearby)
+def _recognises(source: Source) -> bool:
+    """By its folders, or in other folders by the names of its files."""
+    if source.is_file:
+        return False
+    nearby = [source.path, *source.path.parents[:2], *_near(source.path)]
+    if any(each.name.startswith(("gtFine", "gtCoarse")) for each in nearby):
+        return True
+    stems = [path.stem for path in source.files(SUFFIXES, depth=4)]
+    return any(stem.endswith(_IMAGES) for stem in stems) and any(stem.endswith(_KINDS) for stem in stems)
 
 
 def _labels(folder: Path) -> dict[str, Path]:
@@ -56,15 +63,27 @@ def _image_folders(folder: Path) -> list[Path]:
     for home in (folder, *folder.parents[:4]):
         if found := [each for each in _near(home) if each.name.startswith(_IMAGES)]:
             return [each for each in found if each.name == _IMAGES] or found
+    if found := sorted({path.parent for path in walk(folder, SUFFIXES) if path.stem.endswith(_IMAGES)}):
+        return found
     raise ConceptLensError(f"No {_IMAGES} folder is near {folder}. Give the images' folder with --images.")
 
 
-def read(folder: Path, request: Request) -> Dataset:
-    labels = splits.in_folders(_labels(folder), request.split)
+def _read(source: Source, request: Request) -> Dataset:
+    folder = source.path
+    # Outside `gtFine`, a frame's name has no folders, and only its file's path shows the split.
+    found = {
+        name if "/" in name else relative_name(path, folder): (name, path)
+        for name, path in _labels(folder).items()
+    }
+    chosen = splits.in_folders(found, request.split)
+    labels, split_of = (
+        [label for _, label in chosen],
+        {path: splits.of_folders(key) for key, (_, path) in chosen},
+    )
     if not labels:
         raise ConceptLensError(f"{folder} holds no Cityscapes labels, such as *_{_KINDS[0]}.png.")
     homes = [request.images] if request.images else _image_folders(folder)
-    files = (path for home in homes for path in walk(home, SUFFIXES))
+    files = dict.fromkeys(path for home in homes for path in walk(home, SUFFIXES))
     images = Stems((path.stem.removesuffix(f"_{_IMAGES}"), path) for path in files)
 
     def draw(name: str, label: Path, tally: Tally) -> Canvas:
@@ -72,7 +91,9 @@ def read(folder: Path, request: Request) -> Dataset:
         if not (path := images.get(frame, within=place)):
             raise Unusable("image not found")
         ids = id_maps.read_ids(label, {})
-        canvas = Canvas(f"{place}{slash}{path.name}", path, tally, id_maps.size_of(ids), frame)
+        canvas = Canvas(
+            f"{place}{slash}{path.name}", path, tally, id_maps.size_of(ids), frame, split_of[label]
+        )
         for id, mask in id_maps.separate(ids):
             kind = id // 1000 if id >= 1000 else id
             if kind > _LAST:
@@ -84,3 +105,6 @@ def read(folder: Path, request: Request) -> Dataset:
     groups = {name: group for group, members in _GROUPS.items() for name in members.values()}
     kind: LabelKind = "objects" if any("instanceIds" in path.name for _, path in labels) else "semantic"
     return Dataset("cityscapes", scanner(labels, draw), len(labels), folder, dict(_CLASSES), groups, kind)
+
+
+FORMAT = Format("cityscapes", _recognises, _read)

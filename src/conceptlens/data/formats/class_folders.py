@@ -1,19 +1,23 @@
 """Class folders, `CLASS/image.jpg` or `SPLIT/CLASS/image.jpg`, as torchvision's ImageFolder reads them."""
 
+from itertools import islice
 from pathlib import Path
 
 from conceptlens.data import class_lists, splits
 from conceptlens.data.canvas import Canvas, scanner
 from conceptlens.data.dataset import Dataset, Request, Tally, Unusable
-from conceptlens.data.folders import relative_name, subfolders, walk
+from conceptlens.data.folders import is_file, relative_name, subfolders, walk
+from conceptlens.data.formats.base import Format, Source
+from conceptlens.data.formats.mask_folders import looks_like_mask
 from conceptlens.data.images import SUFFIXES
-from conceptlens.data.locate import IMAGE_FOLDERS
 from conceptlens.data.text import clean_name
 from conceptlens.errors import ConceptLensError
 
 
 def _with_images(folder: Path) -> list[Path]:
-    return [each for each in subfolders(folder) if any(walk(each, SUFFIXES))]
+    """The subfolders that hold images. A study that was written among them is none of them."""
+    found = (each for each in subfolders(folder) if not is_file(each / "manifest.json"))
+    return [each for each in found if any(walk(each, SUFFIXES))]
 
 
 def _unwrapped(folder: Path) -> Path:
@@ -37,37 +41,64 @@ def _parts(root: Path) -> list[Path]:
     return [_unwrapped(each) for each in found] if has_splits else [root]
 
 
-def recognises(folder: Path) -> bool:
-    names = {each.name for part in _parts(_unwrapped(folder)) for each in _with_images(part)}
-    return len(names) > 1 and not names & {"images", *IMAGE_FOLDERS[1:3]}
+def _recognises(source: Source) -> bool:
+    names = {each.name for part in _parts(_unwrapped(source.path)) for each in _with_images(part)}
+    return len(names) > 1 and not any(name.lower() in ("images", "jpegimages", "imgs") for name in names)
 
 
-def read(folder: Path, request: Request) -> Dataset:
-    root = _unwrapped(folder)
-    labels: dict[str, str | None] = {}
-    for part in _parts(root):
-        for image in walk(part, SUFFIXES):
-            first, below, _ = relative_name(image, part).partition("/")
-            labels[relative_name(image, root)] = first if below else None
-    labels |= {image.name: None for image in walk(root, SUFFIXES, depth=1)}
-    found = sorted({label for label in labels.values() if label})
-    if not found:
-        raise ConceptLensError(f"{folder} holds no class folders. Put each class's images in a subfolder.")
-    concepts, categories = class_lists.name_labels(list(map(clean_name, found)), request)
-    has_splits = _parts(root) != [root]
+def _refuse_masks(folders: list[Path]) -> None:
+    """Two folders whose files have the same names, one of them flat pictures, are images and their masks."""
+    if len(folders) != 2:
+        return
+    files = [{path.stem: path for path in islice(walk(folder, SUFFIXES), 8)} for folder in folders]
+    if files[0].keys() == files[1].keys():
+        flat = [all(map(looks_like_mask, each.values())) for each in files]
+        if sum(flat) == 1:
+            masks, images = folders if flat[0] else folders[::-1]
+            raise ConceptLensError(
+                f"{masks} seems to hold the masks of the images in {images}. If so, give it as the data, "
+                "with --images for the other. If they are two classes, list them in a CSV of file and label."
+            )
 
-    def split_of(name: str) -> str:
-        return name.partition("/")[0] if has_splits and "/" in name else root.name
 
-    def draw(name: str, label: str | None, tally: Tally) -> Canvas:
-        if label is None:
-            raise Unusable("image in no class folder")
+def _read(source: Source, request: Request) -> Dataset:
+    root, notes = _unwrapped(source.path), Tally()
+    parts = _parts(root)
+    labels: dict[str, tuple[str, str]] = {}  # image → its split's folder and its class
+    for part in parts:
+        split = root.name if part == root else relative_name(part, root).partition("/")[0]
+        _refuse_masks(folders := _with_images(part))
+        for folder in folders:
+            labels |= {
+                relative_name(image, root): (split, clean_name(folder.name))
+                for image in walk(folder, SUFFIXES)
+            }
+    if not labels:
+        raise ConceptLensError(
+            f"{source.path} holds no class folders. Put each class's images in a subfolder."
+        )
+    for image in (
+        image for folder in dict.fromkeys([root, *parts]) for image in walk(folder, SUFFIXES, depth=1)
+    ):
+        Unusable("image in no class folder").count(notes, relative_name(image, root))
+    stems = {name.rpartition(".")[0] for name in labels}
+    for file in source.files((".json", ".xml", ".txt", ".csv"), depth=5):
+        if file.suffix == ".csv" or relative_name(file.with_suffix(""), root) in stems:
+            notes.add("file that is not read, because the folders are the classes", relative_name(file, root))
+    concepts, categories = class_lists.name_labels(sorted({label for _, label in labels.values()}), request)
+
+    def draw(name: str, found: tuple[str, str], tally: Tally) -> Canvas:
         canvas = Canvas(name, root / name, tally, id=name)
-        canvas.split = splits.of_folder(split_of(name))  # never the class's folder, which may be `train`
-        canvas.add_class(concepts[clean_name(label)])
+        canvas.split = splits.of_folder(found[0])  # never the class's folder, which may be named `train`
+        canvas.add_class(concepts[found[1]])
         return canvas
 
-    parts = {split_of(name): None for name in labels if has_splits or splits.of_folder(root.name)}
-    chosen = splits.choose(parts, request.split)
-    items = sorted(item for item in labels.items() if not request.split or split_of(item[0]) in chosen)
-    return Dataset("class-folders", scanner(items, draw), len(items), folder, categories, kind="classes")
+    named = {split: None for split, _ in labels.values() if parts != [root] or splits.of_folder(split)}
+    chosen = splits.choose(named, request.split)
+    items = sorted((name, found) for name, found in labels.items() if not request.split or found[0] in chosen)
+    return Dataset(
+        "class-folders", scanner(items, draw, notes), len(items), source.path, categories, kind="classes"
+    )
+
+
+FORMAT = Format("class-folders", _recognises, _read, takes=("class_names",))

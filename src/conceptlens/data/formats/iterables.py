@@ -4,7 +4,7 @@ import io
 import os
 from collections.abc import Iterator, Mapping, Sized
 from contextlib import suppress
-from itertools import count
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +14,17 @@ from PIL import Image
 from conceptlens.data import class_lists, id_maps, masks, shapes
 from conceptlens.data.canvas import Canvas, scanner
 from conceptlens.data.class_lists import ClassList
-from conceptlens.data.dataset import Dataset, Region, Request, Rle, Tally
+from conceptlens.data.dataset import Dataset, LabelKind, Region, Request, Rle, Tally
 from conceptlens.data.formats import coco
-from conceptlens.data.images import Size, check_size, spool_file, to_rgb
+from conceptlens.data.formats.base import refuse_unused
+from conceptlens.data.images import SUFFIXES, Size, check_size, spool_file, to_rgb
+from conceptlens.data.mask_values import MaskReader, declared
 from conceptlens.data.text import clean_name, identifier, number, shown
 from conceptlens.errors import ConceptLensError
 
 _FORMS = (
     "Yield (image, {concept: mask}), (image, array of class ids) or "
-    "(image, {'labels': …, 'masks' or 'boxes': …})."
+    "(image, {'labels': …, 'masks' or 'boxes': …}); for a classifier, (image, class)."
 )
 
 
@@ -126,21 +128,40 @@ def _list(values: Any) -> list[Any]:
     return list(values.tolist() if hasattr(values, "tolist") else values)
 
 
-def _draw_target(canvas: Canvas, target: Any, classes: ClassList) -> None:
-    if isinstance(target, Mapping) and "labels" in target and target.keys() & {"masks", "boxes"}:
+def _is_class(target: Any) -> bool:
+    """Whether a target is one id or name, and no mask's path."""
+    if isinstance(target, str):
+        return Path(target).suffix.lower() not in SUFFIXES
+    return isinstance(target, int | np.integer) or getattr(target, "shape", None) == ()
+
+
+def _kind(target: Any, reader: MaskReader) -> LabelKind:
+    if _is_class(target):
+        return "classes"
+    has_objects = isinstance(target, Mapping) or (
+        isinstance(target, list) and all(isinstance(each, dict) for each in target)
+    )
+    return "objects" if has_objects else reader.kind
+
+
+def _draw_target(canvas: Canvas, target: Any, reader: MaskReader) -> None:
+    classes = reader.classes
+    if _is_class(target):
+        canvas.add_class(_concept(target, classes))
+    elif isinstance(target, Mapping) and "labels" in target and target.keys() & {"masks", "boxes"}:
         _draw_objects(canvas, target, classes)
     elif isinstance(target, Mapping):
         _draw_concepts(canvas, target, classes)
     elif isinstance(target, list) and all(isinstance(each, dict) for each in target):
         coco.draw_annotations(canvas, target, classes.name)
     elif isinstance(target, str | os.PathLike):
-        id_maps.draw_classes(canvas, id_maps.read_ids(Path(target), classes.colours), classes)
+        reader.draw(canvas, reader.read(Path(target)))
     else:
         ids = _array(target)
         ids = ids[0] if ids.ndim == 3 and len(ids) == 1 else ids
         if ids.ndim != 2:
             raise ConceptLensError(f"The labels of {canvas.name} have the shape {ids.shape}. {_FORMS}")
-        id_maps.draw_classes(canvas, id_maps.as_ids(ids), classes)
+        reader.draw(canvas, ids > ids.max() / 2 if reader.values == "binary" else id_maps.as_ids(ids))
 
 
 def _parts(item: Any) -> tuple[Any, Any, Any]:
@@ -148,31 +169,44 @@ def _parts(item: Any) -> tuple[Any, Any, Any]:
     if isinstance(item, Mapping) and "image" in item and item.keys() & {"masks", "mask", "boxes"}:
         target = item if "labels" in item else item.get("masks", item.get("mask"))
         return item["image"], target, item.get("name")
+    if isinstance(item, Mapping) and item.keys() >= {"image", "label"}:
+        return item["image"], item["label"], item.get("name")
     if isinstance(item, tuple | list) and len(item) in (2, 3):
         return item[0], item[1], item[2] if len(item) == 3 and isinstance(item[2], str) else None
     raise ConceptLensError(f"An item of the data is {shown(item)}. {_FORMS}")
 
 
 class _Items:
-    """The items with their places as names."""
+    """The items with their places as names. The first is taken early, to see what kind of labels it has."""
 
     def __init__(self, data: Any) -> None:
-        self._data, self._spent = data, False
+        self._data = data
+        rest = self._each()
+        self.first = list(islice(rest, 1))
+        self._begun: Iterator[Any] | None = chain(self.first, rest)
+
+    def _each(self) -> Iterator[Any]:
+        data = self._data
+        # A torch Dataset need not raise IndexError after its last item.
+        return iter(data) if hasattr(data, "__iter__") else map(data.__getitem__, range(len(data)))
 
     def __iter__(self) -> Iterator[tuple[str, tuple[int, Any]]]:
-        data = self._data
-        if self._spent:
+        if self._begun is None and isinstance(self._data, Iterator):
             raise ConceptLensError("The data is an iterator that is used up. Give a list or a Dataset.")
-        self._spent = isinstance(data, Iterator)
-        # A torch Dataset need not raise IndexError after its last item.
-        items = data if hasattr(data, "__iter__") else map(data.__getitem__, range(len(data)))
+        items, self._begun = self._begun or self._each(), None
         return ((f"item-{place:06}", (place, item)) for place, item in enumerate(items))
 
 
 def read(data: Any, request: Request) -> Dataset:
     if not hasattr(data, "__iter__") and not (hasattr(data, "__getitem__") and isinstance(data, Sized)):
         raise ConceptLensError(f"The data must be a path, an iterable or a Dataset, not {shown(data)}.")
-    classes = class_lists.given(request) or ClassList()
+    items, classes = _Items(data), class_lists.given(request)
+    first = _parts(items.first[0])[1] if items.first else {}
+    if classes is None and _is_class(first) and isinstance(getattr(data, "classes", None), list):
+        classes = class_lists.from_value(data.classes)  # as torchvision's data sets name them
+    reader = declared(request.mask_values or "classes", classes or ClassList())
+    if _kind(first, MaskReader("classes", ClassList())) != "semantic":
+        refuse_unused(request, ["images", "class_names"], "python")
     owners: dict[str, Path] = {}
 
     def draw(name: str, numbered: tuple[int, Any], tally: Tally) -> Canvas:
@@ -185,8 +219,10 @@ def read(data: Any, request: Request) -> Dataset:
         id = target.get("image_id") if isinstance(target, Mapping) and "labels" in target else None
         id = place if id is None else identifier(id.item() if hasattr(id, "item") else id)
         canvas = Canvas(str(given or name), path, tally, id=id)
-        _draw_target(canvas, target, classes)
+        _draw_target(canvas, target, reader)
         return canvas
 
     length = len(data) if isinstance(data, Sized) else None
-    return Dataset("python", scanner(_Items(data), draw), length, None, classes.categories)
+    return Dataset(
+        "python", scanner(items, draw), length, None, reader.classes.categories, kind=_kind(first, reader)
+    )

@@ -3,7 +3,6 @@
 import base64
 import io
 import math
-from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -13,7 +12,8 @@ from PIL import Image, ImageDraw
 from conceptlens.data import masks, shapes, splits
 from conceptlens.data.canvas import VOID, Canvas, scanner
 from conceptlens.data.dataset import Dataset, Region, Request, Rle, Tally, Unusable
-from conceptlens.data.folders import Finder, is_file, portable, relative_name, walk
+from conceptlens.data.folders import Finder, portable, relative_name, walk
+from conceptlens.data.formats.base import Format, Source
 from conceptlens.data.images import SUFFIXES, Size, decoded, spool_file
 from conceptlens.data.text import clean_name, read_json, recorded_size, shown
 from conceptlens.errors import ConceptLensError
@@ -28,18 +28,9 @@ _FEWEST_POINTS = {
 _IN_WORDS = {1: "one point", 2: "two points", 3: "three points"}
 
 
-def recognises(document: Any) -> bool:
-    return isinstance(document, dict) and "shapes" in document
-
-
-def recognises_folder(folder: Path) -> bool:
-    """Looks for two of LabelMe's keys in a few files' first bytes, as another format's file may be huge."""
-    for file in islice(filter(is_file, walk(folder, {".json"}, depth=3)), 16):
-        with file.open("rb") as stream:
-            head = stream.read(2**20).replace(b"\0", b"")
-        if b'"shapes"' in head and (b'"imagePath"' in head or b'"shape_type"' in head):
-            return True
-    return False
+def _recognises(source: Source) -> bool:
+    keys = (b'"imagePath"', b'"shape_type"')
+    return source.holds({".json"}, lambda text: b'"shapes"' in text and any(key in text for key in keys))
 
 
 def _bytes(text: Any) -> bytes:
@@ -124,10 +115,10 @@ def _embedded_image(document: dict[str, Any], spool: Path | None) -> Path:
     return spool_file(content, ".png" if content.startswith(b"\x89PNG") else ".jpg", spool)
 
 
-def read(path: Path, request: Request) -> Dataset:
-    """`path` is one file or a folder of them."""
-    home, find = path.parent if is_file(path) else path, Finder()
-    found = [path] if is_file(path) else walk(path, {".json"})
+def _read(source: Source, request: Request) -> Dataset:
+    """The source is one file or a folder of them."""
+    path, home, find = source.path, source.folder, Finder()
+    found = [path] if source.is_file else walk(path, {".json"})
     files = splits.in_folders({relative_name(file, home): file for file in found}, request.split)
     if not files:
         raise ConceptLensError(f"{path} holds no LabelMe files, which end in .json.")
@@ -139,7 +130,7 @@ def read(path: Path, request: Request) -> Dataset:
 
     def draw(name: str, file: Path, tally: Tally) -> Canvas:
         document = read_json(file)
-        listed = document["shapes"] if recognises(document) else None
+        listed = document.get("shapes") if isinstance(document, dict) else None
         if not isinstance(listed, list) or not all(isinstance(shape, dict) for shape in listed):
             raise Unusable("file has no list of LabelMe shapes")
         given = PurePosixPath(portable(str(document.get("imagePath") or f"{file.stem}.jpg")))
@@ -149,9 +140,13 @@ def read(path: Path, request: Request) -> Dataset:
             folders = [request.images / place, request.images]
         image = _image_file(given, file, folders, find)
         size = recorded_size(document.get("imageHeight"), document.get("imageWidth"))
-        source = image or _embedded_image(document, request.spool)
-        canvas = Canvas(str(place / (image or given).name), source, tally, size, file.stem)
+        picture = image or _embedded_image(document, request.spool)
+        canvas = Canvas(str(place / (image or given).name), picture, tally, size, file.stem)
+        canvas.split = canvas.split or splits.of_folder(home.name)
         _draw_shapes(canvas, listed)
         return canvas
 
     return Dataset("labelme", scanner(files, draw, notes), len(files), path)
+
+
+FORMAT = Format("labelme", _recognises, _read)

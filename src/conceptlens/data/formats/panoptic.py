@@ -1,21 +1,32 @@
 """COCO panoptic: a JSON file, and per image a PNG whose colours are segment ids."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from conceptlens.data import id_maps, masks
 from conceptlens.data.canvas import BACKGROUND, VOID, Canvas
-from conceptlens.data.dataset import Dataset, Region, Request, Tally, Unusable
+from conceptlens.data.dataset import Dataset, Region, Request, Unusable
 from conceptlens.data.folders import Finder, is_folder, portable, subfolders
 from conceptlens.data.formats import coco
-from conceptlens.data.text import identifier, number
+from conceptlens.data.formats.base import Format, Source
+from conceptlens.data.formats.listed import read_files
+from conceptlens.data.text import identifier, number, peek
 from conceptlens.errors import ConceptLensError
 
 
-def recognises(document: Any) -> bool:
-    annotations = document.get("annotations") if isinstance(document, dict) else None
-    first = annotations[0] if isinstance(annotations, list) and annotations else None
-    return isinstance(first, dict) and "segments_info" in first
+def _is_panoptic(file: Path) -> bool:
+    """By its keys. A large file's ends may show only its images and its categories, which have `isthing`."""
+    text = peek(file)
+    return b'"segments_info"' in text or (b'"isthing"' in text and b'"category_id"' not in text)
+
+
+def _recognises(source: Source) -> bool:
+    return any(map(_is_panoptic, coco.label_files(source)[:1]))
+
+
+def _files(source: Source) -> list[Path]:
+    return list(filter(_is_panoptic, coco.candidates(source)))
 
 
 def _mask_folder(file: Path) -> Path:
@@ -36,26 +47,25 @@ def _segments(annotation: coco.Record) -> list[coco.Record]:
 
 def _is_sparse(index: coco.Index) -> bool:
     """Whether most pixels have no segment, as in an export in which only objects were labelled."""
-    entries = [entry for _, entry in index.entries if entry.annotations]
+    images = [image for image in index.images if image.labels]
     try:
-        labelled = sum(number(s.get("area")) for entry in entries for s in _segments(entry.annotations[0]))
-        pixels = sum(number(each.record.get("height")) * number(each.record.get("width")) for each in entries)
+        labelled = sum(number(each.get("area")) for image in images for each in _segments(image.labels[0]))
+        pixels = sum(number(image.size[0]) * number(image.size[1]) for image in images)
     except Unusable:
         return False
     return labelled < pixels / 2
 
 
-def read(file: Path, document: Any, request: Request) -> Dataset:
+def _read_file(file: Path, request: Request) -> Dataset:
     folder, find = _mask_folder(file), Finder()
-    index = coco.Index(file, document, request, exclude=[folder, file.with_suffix("")])
+    index = coco.Index(file)
     unlabelled = VOID
     if _is_sparse(index):
         unlabelled = BACKGROUND  # as void, it would leave the objects nothing to be told from
         index.notes.add("most pixels have no segment, so these count as background, not void", file.name)
 
-    def draw(name: str, entry: coco.Entry, tally: Tally) -> Canvas:
-        canvas = index.canvas(name, entry, tally)
-        for annotation in entry.annotations:
+    def draw(canvas: Canvas, annotations: list[coco.Record]) -> None:
+        for annotation in annotations:
             mask_name = portable(str(annotation.get("file_name")))
             ids = id_maps.packed(id_maps.read_pixels(find(folder, mask_name) or folder / mask_name))
             masks.check_fit(id_maps.size_of(ids), canvas.size)
@@ -74,6 +84,8 @@ def read(file: Path, document: Any, request: Request) -> Dataset:
                     canvas.add(Region(unlabelled, id, mask))
                 else:
                     canvas.skip(id, "id in the PNG that 'segments_info' does not list")
-        return canvas
 
-    return index.dataset("coco-panoptic", draw)
+    return index.dataset("coco-panoptic", draw, request, exclude=[folder, file.with_suffix("")])
+
+
+FORMAT = Format("coco-panoptic", _recognises, partial(read_files, found=_files, read_file=_read_file))

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from itertools import islice
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +13,10 @@ from conceptlens.data.class_lists import ClassList
 from conceptlens.data.dataset import Dataset, Region, Request, Tally, Unusable
 from conceptlens.data.folders import Stems, portable, subfolder, subfolders, walk
 from conceptlens.data.formats import voc_xml
+from conceptlens.data.formats.base import Format, Source, refuse_unused
 from conceptlens.data.images import SUFFIXES
 from conceptlens.data.locate import IMAGE_FOLDERS
+from conceptlens.data.mask_values import MaskReader, decide
 from conceptlens.data.text import read_text
 from conceptlens.errors import ConceptLensError
 
@@ -44,10 +46,11 @@ def _mask_files(root: Path, names: tuple[str, ...]) -> Stems:
     return next((stems for stems in found if stems.files), Stems([]))
 
 
-def recognises(folder: Path) -> bool:
-    if any(subfolder(root, _CLASS_MASKS) for root in _roots(folder)):
-        return True
-    return any(map(voc_xml.recognises, islice(walk(folder, {".xml"}, depth=4), 8)))
+def _recognises(source: Source) -> bool:
+    if source.is_file and source.path.suffix.lower() == ".txt":
+        return "ImageSets" in source.path.parts
+    has_masks = any(subfolder(root, _CLASS_MASKS) for root in _roots(source.path))
+    return has_masks or source.holds({".xml"}, voc_xml.recognises, depth=4)
 
 
 def _without_roles(stems: Stems) -> Stems:
@@ -100,6 +103,7 @@ def _split_lists(root: Path, prefers_boxes: bool) -> dict[str, Path]:
 def _chosen(root: Path, path: Path, files: _Files, split: str | None, notes: Tally) -> list[str]:
     """The stems to read: those of one XML file or list, of one split, or of all splits."""
     if path.suffix.lower() == ".xml":
+        splits.choose({}, split)  # one image has none, which this says
         return [stem for stem, paths in files.xml.files.items() if path in paths]
     lists = {path.stem: path} if path.is_file() else _split_lists(root, files.prefers_boxes)
     if not lists:
@@ -112,23 +116,35 @@ def _chosen(root: Path, path: Path, files: _Files, split: str | None, notes: Tal
     return sorted(stems)
 
 
-def _draw_objects(canvas: Canvas, ids: np.ndarray, objects: np.ndarray, classes: ClassList) -> None:
+def _draw_objects(canvas: Canvas, ids: np.ndarray, file: Path, xml: Path | None, classes: ClassList) -> None:
     """One region for each object. What a class covers outside all objects is one more region."""
-    for kind, object_id, mask in id_maps.separate_objects(ids, objects):
+    pixels, difficult = id_maps.read_pixels(file), set()
+    with suppress(Unusable):  # the masks are whole without the XML file
+        difficult = voc_xml.difficult_objects(xml) if xml else set()
+    objects = pixels if pixels.ndim == 2 else _object_colours(file, pixels)
+    for value, object_id, mask in id_maps.separate_objects(ids, objects):
         with canvas.annotation(object_id):
-            canvas.add(Region(id_maps.concept(classes, kind), object_id or f"class {kind}", mask))
+            class_id = classes.mapping.get(value, value)
+            concept = id_maps.concept(classes, class_id)
+            canvas.add(
+                Region(
+                    concept,
+                    object_id or f"class {class_id}",
+                    mask,
+                    difficult=(object_id, concept) in difficult,
+                )
+            )
 
 
-def _draw_masks(stem: str, path: Path, files: _Files, classes: ClassList, tally: Tally) -> Canvas:
+def _draw_masks(stem: str, path: Path, files: _Files, reader: MaskReader, tally: Tally) -> Canvas:
     if not (mask := files.classes.get(stem)):
         return Canvas(f"{stem}{path.suffix}", path, tally, id=stem)
-    ids = id_maps.read_ids(mask, classes.colours or PALETTE, grey_is_id=not classes.colours)
+    ids = reader.read(mask)
     canvas = Canvas(f"{stem}{path.suffix}", path, tally, id_maps.size_of(ids), stem)
-    if objects := files.objects.get(stem):
-        pixels = id_maps.read_pixels(objects)
-        _draw_objects(canvas, ids, pixels if pixels.ndim == 2 else _object_colours(objects, pixels), classes)
+    if (objects := files.objects.get(stem)) and reader.values != "objects":
+        _draw_objects(canvas, ids, objects, files.xml.get(stem), reader.classes)
     else:
-        id_maps.draw_classes(canvas, ids, classes)
+        reader.draw(canvas, ids)
     return canvas
 
 
@@ -151,48 +167,46 @@ def _root(path: Path) -> Path:
     return roots[0] if roots else folder
 
 
-def _classes(root: Path, request: Request, notes: Tally) -> ClassList:
-    classes = class_lists.find(root, request)
-    id_maps.note_first_class(classes, notes)
-    if classes.names:
-        return classes
-    notes.add("no class list was found, so the ids are PASCAL VOC's (or give --class-names)", root.name)
-    return ClassList(dict(enumerate(_NAMES.split())))
+def _mask_reader(root: Path, files: _Files, request: Request, notes: Tally) -> MaskReader:
+    if not files.classes.files:
+        refuse_unused(request, ["images"], "voc")
+        return MaskReader("classes", ClassList())
+    paths = [each[0] for each in files.classes.files.values()]
+    standard = ClassList(dict(enumerate(_NAMES.split())), PALETTE)
+    return decide(paths, class_lists.find(root, request), request.mask_values, notes, root.name, standard)
 
 
-def read(path: Path, request: Request) -> Dataset:
-    """`path` is a data set's folder, one of its split lists or one of its XML files."""
-    root, notes = _root(path), Tally()
+def _splits(root: Path, path: Path, files: _Files) -> dict[str, str | None]:
+    """The split of each stem that a list such as `val.txt` holds."""
+    lists = {path.stem: path} if path.suffix == ".txt" else _split_lists(root, files.prefers_boxes)
+    usual = [name for name in lists if splits.of_folder(name)]
+    usual.sort(key=lambda name: name != "trainval")  # it comes first, so that train and val replace it
+    return {stem: splits.of_folder(name) for name in usual for stem in files.listed(lists[name])}
+
+
+def _read(source: Source, request: Request) -> Dataset:
+    """The source is a data set's folder, one of its split lists or one of its XML files."""
+    path, notes = source.path, Tally()
+    root = _root(path)
     files = _Files(root, request)
     if not files.stems:
         raise ConceptLensError(f"{root} holds neither XML files nor masks in {_CLASS_MASKS[0]}.")
-    classes = _classes(root, request, notes) if files.classes.files else ClassList()
-
-    lists = {path.stem: path} if path.suffix == ".txt" else _split_lists(root, files.prefers_boxes)
-    usual = [name for name in lists if splits.of_folder(name)]
-    usual.sort(key=lambda name: name != "trainval")  # which repeats train and val
-    split_of = {stem: splits.of_folder(name) for name in usual for stem in files.listed(lists[name])}
+    reader, split_of = _mask_reader(root, files, request, notes), _splits(root, path, files)
 
     def draw(stem: str, _: object, tally: Tally) -> Canvas:
-        canvas = draw_labels(stem, tally)
-        canvas.split = split_of.get(stem) or canvas.split
-        return canvas
-
-    def draw_labels(stem: str, tally: Tally) -> Canvas:
         image, xml = files.images.get(stem), files.xml.get(stem)
         if xml and (request.boxes or not files.classes.get(stem)):
-            return voc_xml.draw(xml, stem, image, files.images, tally)
-        if image is None:
+            canvas = voc_xml.draw(xml, stem, image, files.images, tally)
+        elif image:
+            canvas = _draw_masks(stem, image, files, reader, tally)
+        else:
             raise Unusable("image not found")
-        return _draw_masks(stem, image, files, classes, tally)
+        canvas.split = split_of.get(stem) or canvas.split or splits.of_folder(root.name)
+        return canvas
 
     stems = [(stem, None) for stem in _chosen(root, path, files, request.split, notes)]
-    semantic = files.classes.files and not files.objects.files and not files.prefers_boxes
-    return Dataset(
-        "voc",
-        scanner(stems, draw, notes),
-        len(stems),
-        path,
-        classes.categories,
-        kind="semantic" if semantic else "objects",
-    )
+    kind = "objects" if files.objects.files or files.prefers_boxes else reader.kind
+    return Dataset("voc", scanner(stems, draw, notes), len(stems), path, reader.classes.categories, kind=kind)
+
+
+FORMAT = Format("voc", _recognises, _read, (".xml",), ("images", "class_names", "mask_values"))

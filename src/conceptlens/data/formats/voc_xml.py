@@ -1,53 +1,50 @@
 """One image's XML file in PASCAL VOC's format. Its boxes count pixels from 1 and include both ends."""
 
+import math
+import re
 from pathlib import Path, PurePosixPath
-from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
+from xml.etree.ElementTree import Element
 
 from conceptlens.data.canvas import Canvas
 from conceptlens.data.dataset import Region, Tally, Unusable
 from conceptlens.data.folders import Stems, portable
-from conceptlens.data.text import MAX_ROWS_BYTES, clean_name, number, read_bytes, recorded_size
-
-
-class _PlainTree(TreeBuilder):
-    def doctype(self, *_: object) -> None:
-        raise ParseError("it has a DOCTYPE, whose entities are not expanded")
+from conceptlens.data.text import MAX_ROWS_BYTES, clean_name, is_set, number, read_xml, recorded_size
 
 
 def _parse(file: Path) -> Element:
-    content, parser = read_bytes(file, MAX_ROWS_BYTES), XMLParser(target=_PlainTree())
-    try:
-        parser.feed(content.lstrip())
-        root: Element = parser.close()
-    except (ParseError, ValueError, LookupError) as error:
-        raise Unusable(
-            "label file is not valid XML in UTF-8 or a declared encoding", f"{file}: {error}"
-        ) from None
+    root = read_xml(file, MAX_ROWS_BYTES)
     if root.tag != "annotation":
         raise Unusable("XML file is not in PASCAL VOC's format", f"{file} starts with <{root.tag[:40]}>")
     return root
 
 
-def recognises(file: Path) -> bool:
-    try:
-        _parse(file)
-    except Unusable as fault:
-        return "valid XML" in fault.reason  # so that reading it names the fault
-    return True
+def recognises(text: bytes) -> bool:
+    return re.search(rb"<annotation[\s>]", text) is not None
+
+
+def difficult_objects(file: Path) -> set[tuple[int, str]]:
+    """The number and name of each object that is marked as difficult."""
+    objects = enumerate(_parse(file).iterfind("object"), 1)
+    return {
+        (id, clean_name(each.findtext("name"))) for id, each in objects if is_set(each.findtext("difficult"))
+    }
 
 
 def _draw_object(canvas: Canvas, id: int, element: Element) -> None:
-    concept = clean_name(element.findtext("name"))
-    difficult = element.findtext("difficult", "").strip().lower() in ("1", "true")
+    concept, difficult = clean_name(element.findtext("name")), is_set(element.findtext("difficult"))
     # Roboflow adds <polygon><x1>…</x1><y1>…</y1>…</polygon>.
     if outline := [each.text for each in element.iterfind("polygon/*") if each.tag[1:].isdecimal()]:
         if mask := canvas.polygons(id, [outline]):
             canvas.add(Region(concept, id, mask, difficult=difficult))
+    elif (box := element.find("robndbox")) is not None:  # roLabelImg's, whose angle is in radians
+        x, y, width, height, angle = (number(box.findtext(tag)) for tag in ("cx", "cy", "w", "h", "angle"))
+        upright = x - width / 2, y - height / 2, x + width / 2, y + height / 2
+        canvas.add_rotated_box(concept, id, upright, math.degrees(angle % math.tau), difficult=difficult)
     elif (box := element.find("bndbox")) is not None:
         x0, y0, x1, y1 = (number(box.findtext(tag)) for tag in ("xmin", "ymin", "xmax", "ymax"))
-        canvas.add_box(
-            concept, id, (min(x0, x1) - 1, min(y0, y1) - 1, max(x0, x1), max(y0, y1)), difficult=difficult
-        )
+        upright = min(x0, x1) - 1, min(y0, y1) - 1, max(x0, x1), max(y0, y1)
+        degrees = number(element.findtext("attributes/attribute[name='rotation']/value") or 0)  # CVAT's
+        canvas.add_rotated_box(concept, id, upright, degrees, difficult=difficult)
     else:
         raise Unusable("object without a <bndbox>")
 

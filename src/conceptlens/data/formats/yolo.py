@@ -3,26 +3,23 @@
 Coordinates are shares of the image's width and height, and a box is its centre and size.
 """
 
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from conceptlens.data import class_lists, shapes, splits
-from conceptlens.data.canvas import Canvas, scanner
+from conceptlens.data.canvas import SCORED, Canvas, scanner
 from conceptlens.data.class_lists import ClassList
 from conceptlens.data.dataset import Dataset, Region, Request, Tally, Unusable
-from conceptlens.data.folders import is_file, is_folder, walk
-from conceptlens.data.formats.yolo_layout import Labels, list_items, looks_like_labels, settings_file
-from conceptlens.data.text import MAX_ROWS_BYTES, number, read_text, read_yaml, shown
+from conceptlens.data.folders import is_file
+from conceptlens.data.formats import unread
+from conceptlens.data.formats.base import Format, Source
+from conceptlens.data.formats.yolo_layout import Labels, has_labels, list_items, read_settings, settings_file
+from conceptlens.data.text import MAX_ROWS_BYTES, number, read_text, shown
 from conceptlens.errors import ConceptLensError
 
 _TOLERANCE = 0.01  # Ultralytics' own, for coordinates outside 0 to 1
-
-
-def recognises(folder: Path) -> bool:
-    return any(map(looks_like_labels, islice(walk(folder, {".txt"}, depth=4), 1000)))
 
 
 def _classes(file: Path, settings: dict[str, Any], request: Request) -> ClassList:
@@ -37,7 +34,10 @@ def _classes(file: Path, settings: dict[str, Any], request: Request) -> ClassLis
 
 
 def _draw_row(canvas: Canvas, id: int, row: list[str], classes: ClassList) -> None:
+    """One more number from 0 to 1 after a box or polygon is a score, as `save_conf` writes it."""
     values = np.array([number(word) for word in row[1:]])
+    if len(values) % 2 and len(values) >= 5 and 0 <= values[-1] <= 1:
+        values = values[:-1]
     if len(values) != 4 and (len(values) < 6 or len(values) % 2):
         raise Unusable("line is neither a box nor a polygon", f"{len(values)} numbers after the class")
     points = shapes.points(values)
@@ -67,26 +67,25 @@ def _draw_file(canvas: Canvas, file: Path, classes: ClassList, keypoints: bool) 
                 _draw_row(canvas, line, row, classes)
             except Unusable as fault:
                 raise Unusable(fault.reason, f"{file.name}, line {line}: {fault.detail}") from None
+    if any(len(row) % 2 == 0 for row in seen):
+        canvas.note(SCORED)
 
 
-def _settings(file: Path | None) -> dict[str, Any]:
-    settings = read_yaml(file) if file else {}
-    if not isinstance(settings, dict):
-        raise ConceptLensError(f"{file} is not a YOLO data.yaml, which holds 'names', 'train' and 'val'.")
-    return settings
-
-
-def read(path: Path, request: Request) -> Dataset:
-    """`path` is a data.yaml, a folder with one or with a class list, or the folder of one split."""
+def _read(source: Source, request: Request) -> Dataset:
+    """The source is a data.yaml, a folder with one or with a class list, or the folder of one split."""
+    path = source.path
     home = path.parent if is_file(path) or path.name == "labels" else path
     own = path if path.suffix.lower() in (".yaml", ".yml") and is_file(path) else settings_file(home)
     file = own or (settings_file(home.parent, depth=1) if splits.split_of(home.name) else None)
-    settings, notes = _settings(file), Tally()
+    settings, notes = read_settings(file), Tally()
     classes = _classes(file, settings, request) if file else class_lists.find(home, request)
     if not classes.names:
         notes.add(class_lists.UNNAMED, path.name)
     items = list_items(home, own, settings, request, notes)
-    labels = Labels(path if is_folder(path) else home, by_name=request.images is not None)
+    labels = Labels(source.folder, by_name=request.images is not None)
+    if not request.images and not any(labels(image) for _, (image, _) in items):
+        unread.refuse_known(Source(home))
+        labels = Labels(source.folder, by_name=True)  # they are in a folder of another name
 
     def draw(name: str, item: tuple[Path, str | None], tally: Tally) -> Canvas:
         image, split = item
@@ -97,3 +96,12 @@ def read(path: Path, request: Request) -> Dataset:
         return canvas
 
     return Dataset("yolo", scanner(items, draw, notes), len(items), path, classes.categories)
+
+
+FORMAT = Format(
+    "yolo",
+    lambda source: not source.is_file and has_labels(source),
+    _read,
+    (".yaml", ".yml", ".data"),
+    ("images", "class_names"),
+)

@@ -9,19 +9,30 @@ from typing import Any
 from conceptlens.data import class_lists, splits
 from conceptlens.data.dataset import Request, Tally, Unusable
 from conceptlens.data.folders import Finder, Stems, endings, is_file, is_folder, portable, relative_name, walk
+from conceptlens.data.formats.base import Source
 from conceptlens.data.images import SUFFIXES
-from conceptlens.data.text import MAX_ROWS_BYTES, read_bytes, read_text, shown
+from conceptlens.data.text import peek, read_text, read_yaml, shown
 from conceptlens.errors import ConceptLensError
 
 _SPLITS = ("train", "val", "valid", "validation", "test", "minival")
-_ROW = re.compile(rb"\d[\d.e+]*([ \t]+[-+.,\deE]+){4}")
+# A line of five or more numbers, the first of which is a class. The first lines are enough to tell.
+_ROW = re.compile(rb"\d[\d.e+]*([ \t]+[-+.,\deE]+){4,}[ \t]*")
 
 
 def looks_like_labels(file: Path) -> bool:
-    try:
-        return _ROW.search(read_bytes(file, MAX_ROWS_BYTES)[:200].replace(b"\0", b"")) is not None
-    except Unusable:
-        return False
+    lines = peek(file)[:4096].splitlines()[:3]
+    return any(_ROW.fullmatch(line.strip()[:400]) for line in lines)
+
+
+def has_labels(source: Source) -> bool:
+    return any(map(looks_like_labels, source.files({".txt"}, depth=4)[:1000]))
+
+
+def read_settings(file: Path | None) -> dict[str, Any]:
+    settings = read_yaml(file) if file else {}
+    if not isinstance(settings, dict):
+        raise ConceptLensError(f"{file} is not a YOLO data.yaml, which holds 'names', 'train' and 'val'.")
+    return settings
 
 
 def settings_file(folder: Path, depth: int = 2) -> Path | None:
@@ -33,9 +44,9 @@ def settings_file(folder: Path, depth: int = 2) -> Path | None:
     return next(iter(usual or files), None)
 
 
-def _label_place(path: Path) -> Path:
+def label_place(path: Path, labels: str = "labels") -> Path:
     """The path with its last `images` replaced by `labels`."""
-    return Path("/labels/".join(f"{path.as_posix()}/".rsplit("/images/", 1)))
+    return Path(f"/{labels}/".join(f"{path.as_posix()}/".rsplit("/images/", 1)))
 
 
 def _locate(entry: str, roots: list[Path]) -> Path | None:
@@ -61,7 +72,7 @@ def _roots(file: Path, settings: dict[str, Any]) -> list[Path]:
     return [each for each in dict.fromkeys([*moved, file.parent]) if is_folder(each)]
 
 
-def _sources(file: Path, settings: dict[str, Any], notes: Tally) -> dict[str, list[Path]]:
+def sources_of(file: Path, settings: dict[str, Any], notes: Tally) -> dict[str, list[Path]]:
     """For each split, its folders of images and its lists of them."""
     roots = _roots(file, settings)
     sources: dict[str, list[Path]] = {}
@@ -78,7 +89,7 @@ def _sources(file: Path, settings: dict[str, Any], notes: Tally) -> dict[str, li
     return sources
 
 
-def _images(source: Path, home: Path) -> Iterator[Path]:
+def images_in(source: Path, home: Path) -> Iterator[Path]:
     if is_folder(source):
         yield from walk(source, SUFFIXES)
     elif source.suffix.lower() in SUFFIXES:
@@ -96,16 +107,19 @@ class Labels:
         self._named = Stems((file.stem, file) for file in walk(home, {".txt"})) if by_name else Stems([])
 
     def __call__(self, image: Path) -> Path | None:
-        name = f"{image.stem}.txt"
-        if near := self._find(_label_place(image.parent), name) or self._find(image.parent, name):
-            return near
-        return self._named.get(image.stem, within=image.parent.name)
+        for name in (f"{image.stem}.txt", f"{image.name}.txt"):
+            if near := self._find(label_place(image.parent), name) or self._find(image.parent, name):
+                return near
+        within = next(
+            (each.name for each in image.parents[:2] if splits.of_folder(each.name)), image.parent.name
+        )
+        return self._named.get(image.stem, within) or self._named.get(image.name, within)
 
 
 def _count_orphans(folders: list[Path], images: list[Path], notes: Tally) -> None:
-    stems = Stems((image.stem, image) for image in images).files
+    stems = Stems((name, image) for image in images for name in (image.stem, image.name)).files
     for folder in folders:
-        labels = Stems((file.stem, file) for file in walk(_label_place(folder), {".txt"}))
+        labels = Stems((file.stem, file) for file in walk(label_place(folder), {".txt"}))
         for stem in sorted(labels.files.keys() - stems.keys()):
             if looks_like_labels(labels.files[stem][0]):
                 Unusable("image not found").count(notes, f"{stem}.txt")
@@ -115,13 +129,13 @@ def list_items(
     home: Path, file: Path | None, settings: dict[str, Any], request: Request, notes: Tally
 ) -> list[tuple[str, tuple[Path, str | None]]]:
     """Each image's name, which starts below the folder that all splits share, with its path and split."""
-    sources = _sources(file, settings, notes) if file and not request.images else {}
+    sources = sources_of(file, settings, notes) if file and not request.images else {}
     if sources:
         everywhere = [source for each in sources.values() for source in each]
         chosen = [source for each in splits.choose(sources, request.split).values() for source in each]
     else:
         chosen = everywhere = [request.images or (home / "images" if is_folder(home / "images") else home)]
-    listed = {source: list(_images(source, home)) for source in dict.fromkeys(everywhere)}
+    listed = {source: list(images_in(source, home)) for source in dict.fromkeys(everywhere)}
     images = [image for source in chosen for image in listed[source]]
     if not images:
         lines = "".join(f"\n  {line}" for line in notes.lines())
