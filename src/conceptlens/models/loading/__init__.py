@@ -7,7 +7,8 @@ from pathlib import Path
 from torch import jit, nn
 
 from conceptlens.errors import ConceptLensError
-from conceptlens.models.loading import checkpoints, factory, hf, timm, torchvision, ultralytics
+from conceptlens.models.loading import checkpoints, factory, hf, timm, torchvision, ultralytics, weights
+from conceptlens.models.loading.fine_tuning import Size
 
 _LIBRARIES = {"timm": timm, "hf": hf, "torchvision": torchvision, "ultralytics": ultralytics}
 
@@ -22,19 +23,27 @@ def absolute(source: str) -> str:
     return f"{library}:{path.absolute()}" if local and name else source
 
 
-def load(source: str, weights: Path | None, untrained: bool) -> nn.Module:
-    """With `untrained`, only the architecture matters, and no weights are downloaded."""
+def load(source: str, checkpoint: Path | None, untrained: bool, size: Size | None = None) -> nn.Module:
+    """With `untrained`, only the architecture matters, and no weights are downloaded.
+
+    `size` is the user's input size. It tells the shape of a transformer that was not trained on squares.
+    """
     library, _, name = source.partition(":")
-    state = checkpoints.read(weights) if weights else None
+    state = checkpoints.read(checkpoint) if checkpoint else None
     with redirect_stdout(sys.stderr):  # standard output is for results
         if library in _LIBRARIES and name:
-            return _LIBRARIES[library].load(name, state, untrained)
+            return _LIBRARIES[library].load(name, state, untrained, size)
         if ".py:" in source:
             return factory.load(source, state, untrained)
     raise ConceptLensError(
         f"Cannot tell what model {source!r} is. Give timm:NAME, hf:REPO_OR_FOLDER, torchvision:NAME, "
         "ultralytics:FILE or file.py:factory, and a checkpoint with --weights."
     )
+
+
+def load_weights(checkpoint: Path, model: nn.Module) -> None:
+    """Into a module that the user has built."""
+    weights.load(checkpoints.read(checkpoint), model)
 
 
 def unwrap(model: object) -> nn.Module:

@@ -11,7 +11,7 @@ from torch import nn
 from conceptlens.errors import ConceptLensError, unknown
 from conceptlens.files import digest
 from conceptlens.models.failures import explained
-from conceptlens.models.loading import checkpoints, ultralytics
+from conceptlens.models.loading import ultralytics, weights
 from conceptlens.progress import note
 
 
@@ -52,10 +52,10 @@ def _build(source: str, seed: int) -> nn.Module:
     return model
 
 
-def load(source: str, state: checkpoints.State | None, untrained: bool) -> nn.Module:
+def load(source: str, state: weights.State | None, untrained: bool) -> nn.Module:
     model = _build(source, seed=0)
     if state is not None:
-        checkpoints.load(state, ultralytics.inner(model) or model)
+        weights.load(state, ultralytics.inner(model) or model)
     elif not untrained:
         pairs = zip(model.named_parameters(), _build(source, seed=1).parameters(), strict=False)
         if random := [

@@ -1,6 +1,8 @@
 """`hf:REPO_OR_FOLDER`: vision models of the transformers library."""
 
-from collections.abc import Callable, Iterator
+import copy
+import os
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,7 +11,9 @@ from torch import nn
 
 from conceptlens.errors import ConceptLensError
 from conceptlens.models.failures import explained
-from conceptlens.models.loading import checkpoints
+from conceptlens.models.loading import fine_tuning, weights
+from conceptlens.models.loading.fine_tuning import Size
+from conceptlens.models.loading.weights import State
 
 
 @contextmanager
@@ -28,28 +32,46 @@ def quiet() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def _cached_first(fetch: Callable[..., Any], name: str, **options: Any) -> Any:
+@contextmanager
+def _without_conversion() -> Iterator[None]:
+    """Given the name of a repository with only .bin weights, transformers would send it to a web service
+    that converts them, also when it loads them from the cache."""
+    switch = "DISABLE_SAFETENSORS_CONVERSION"
+    before, os.environ[switch] = os.environ.get(switch), "1"
     try:
-        with quiet():
-            return fetch(name, local_files_only=True, **options)
-    except OSError:
-        return fetch(name, **options)
+        yield
+    finally:
+        if before is None:
+            del os.environ[switch]
+        else:
+            os.environ[switch] = before
 
 
-def load(name: str, state: checkpoints.State | None, untrained: bool) -> nn.Module:
+def from_pretrained(kind: Any, name: str, **options: Any) -> Any:
+    """Calls a transformers class's method of that name: on the cache first, and without a conversion."""
+    with _without_conversion():
+        try:
+            with quiet():
+                return kind.from_pretrained(name, local_files_only=True, **options)
+        except OSError:
+            return kind.from_pretrained(name, **options)
+
+
+def load(name: str, state: State | None, untrained: bool, size: Size | None) -> nn.Module:
     import transformers
 
     with explained(f"Cannot load hf:{name}", "Check the name and the connection, or give a model's folder."):
-        config = _cached_first(transformers.AutoConfig.from_pretrained, name, trust_remote_code=False)
+        config = from_pretrained(transformers.AutoConfig, name, trust_remote_code=False)
         kind = getattr(transformers, (config.architectures or [""])[0], None)
         kind = kind or transformers.MODEL_MAPPING[type(config)]
         if state is None and untrained:
             return kind(config)
         if state is None:
-            model, report = _cached_first(kind.from_pretrained, name, config=config, output_loading_info=True)
-        else:
-            model, report = _fine_tuned(kind, config, state)
-            vars(model)["name_or_path"] = name  # where its processor is
+            model, report = from_pretrained(kind, name, config=config, output_loading_info=True)
+    if state is not None:
+        with explained(f"Cannot load the checkpoint into hf:{name}"), _without_conversion(), quiet():
+            model, report = _fine_tuned(kind, config, state, size)
+        vars(model)["name_or_path"] = name  # where its processor is
     if missing := sorted(key for key in report["missing_keys"] if "pooler." not in key):
         raise ConceptLensError(
             f"The checkpoint lacks {len(missing)} weights of hf:{name} ({', '.join(missing[:3])}), which "
@@ -61,19 +83,51 @@ def load(name: str, state: checkpoints.State | None, untrained: bool) -> nn.Modu
     return model
 
 
-def _fine_tuned(kind: Any, config: Any, state: checkpoints.State) -> tuple[nn.Module, dict[str, Any]]:
+def _fine_tuned(kind: Any, config: Any, state: State, size: Size | None) -> tuple[nn.Module, dict[str, Any]]:
     """Through transformers, which knows the names that weights had in its earlier releases."""
-    with torch.device("meta"):
-        empty = kind(config)
-    state, own = checkpoints.renamed(state, empty), empty.state_dict()
-    resized = [key for key in state if key in own and state[key].shape[:1] != own[key].shape[:1]]
-    if resized and (classes := config.num_labels + len(state[resized[-1]]) - len(own[resized[-1]])) > 0:
-        config.num_labels = classes
-    with quiet():
-        model, report = kind.from_pretrained(None, config=config, state_dict=state, output_loading_info=True)
-    if not report["missing_keys"] and (extra := sorted(report["unexpected_keys"])):
-        raise ConceptLensError(
-            f"The checkpoint has {len(extra)} weights that the model has not ({', '.join(extra[:3])}). "
-            "Name the architecture that it was trained with."
-        )
+    empty = _without_values(kind, config)
+    state = _with_plain_classifier(weights.renamed(state, empty), empty)
+    _fit_config(kind, config, state, empty, size)
+    model, report = kind.from_pretrained(
+        None, config=config, state_dict=state, output_loading_info=True, ignore_mismatched_sizes=True
+    )
+    reshaped = {key: (tuple(saved), tuple(own)) for key, saved, own in sorted(report["mismatched_keys"])}
+    surplus = [] if report["missing_keys"] else sorted(report["unexpected_keys"])
+    if found := weights.Differences([], surplus, reshaped):
+        raise found.error()
     return model, report
+
+
+def _without_values(kind: Any, config: Any) -> nn.Module:
+    with torch.device("meta"):
+        return kind(config)
+
+
+def _with_plain_classifier(state: State, empty: nn.Module) -> State:
+    """Takes a linear layer out of a head such as Sequential(Dropout, Linear)."""
+    layers = {key.rpartition(".")[0] for key in state if key.startswith("classifier.")}
+    if len(layers) != 1 or not isinstance(getattr(empty, "classifier", None), nn.Linear):
+        return state
+    return fine_tuning.move_layer(state, layers.pop(), "classifier")
+
+
+def _fit_config(kind: Any, config: Any, state: State, empty: nn.Module, size: Size | None) -> None:
+    """The checkpoint decides the numbers of classes and of input channels, and a transformer's input size."""
+    found = weights.differences(state, empty)
+    outputs = [saved[0] - own[0] for saved, own in found.reshaped.values() if saved[1:] == own[1:]]
+    if outputs and config.num_labels + outputs[-1] > 0:  # a detector has one more, for "no object"
+        config.num_labels += outputs[-1]
+    first = next((key for key, each in empty.named_modules() if isinstance(each, nn.Conv2d)), "")
+    if getattr(config, "num_channels", None) == 3:
+        config.num_channels = fine_tuning.input_channels(state, empty, first)
+
+    def compare_at(size: Size) -> weights.Differences:
+        sized = copy.deepcopy(config)
+        sized.image_size = size[0] if size[0] == size[1] else list(size)
+        return weights.differences(state, _without_values(kind, sized))
+
+    side, patch = getattr(config, "image_size", None), getattr(config, "patch_size", None)
+    if side and isinstance(patch, int):
+        native = (side, side) if isinstance(side, int) else tuple(side)
+        if trained := fine_tuning.trained_size(found, compare_at, native, patch, size):
+            config.image_size = trained[0] if trained[0] == trained[1] else list(trained)
