@@ -6,6 +6,7 @@ from PIL import Image, ImageDraw, ImageEnhance
 from planted_copies import KINDS, recompressed
 
 from conceptlens.analysis.groups import DESCRIPTOR_SIZE, Groups, candidates, descriptor, find_groups
+from conceptlens.data.images import list_images
 from conceptlens.errors import ConceptLensError
 
 
@@ -222,7 +223,7 @@ def test_very_few_images(rng, count):
 
 
 def _group_folder(folder):
-    files = sorted(folder.rglob("*.jpg"))
+    files = list_images(folder)
     descriptors = np.array([descriptor(np.asarray(Image.open(file).convert("RGB"))) for file in files])
     names = [file.relative_to(folder).as_posix() for file in files]
     return files, find_groups(descriptors, names, names)
@@ -240,3 +241,8 @@ def test_camvids_drives_are_its_sequences(real_data):
 def test_one_microscope_or_backdrop_leaves_images_alone(real_data, name):
     files, groups = _group_folder(real_data / name)
     assert groups.count >= 0.97 * len(files)
+
+
+def test_handwritten_digits_are_no_copies(real_data):
+    files, groups = _group_folder(real_data / "mnist")
+    assert groups.count == len(files)

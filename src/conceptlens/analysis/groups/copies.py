@@ -5,12 +5,15 @@ import numpy as np
 from conceptlens.analysis.groups.alignment import compare
 from conceptlens.analysis.groups.candidates import Candidates, blocks, find_candidates, search_keys
 from conceptlens.analysis.groups.labels import NONE, numbered
-from conceptlens.analysis.groups.thumbnails import as_thumbnails, detail
+from conceptlens.analysis.groups.thumbnails import as_thumbnails, detail, plain_share
 
 # Simple pictures agree by chance, so the less detail they have, the less they may differ. Below the first
 # level, which one shape on a plain background does not reach, only equal files are copies.
 _DETAIL_LEVELS = (2.7, 4.0, 5.5)
-_ALLOWED_DIFFERENCES = (0.03, 0.07, 0.15)
+_ALLOWED_BY_DETAIL = (0.03, 0.07, 0.15)
+# The same for detail × the share that is not plain background, since a handwritten stroke has some detail.
+_FIGURE_LEVELS = (1.0, 3.0)
+_ALLOWED_BY_FIGURE = (0.015, 0.15)
 
 # An image is in a crowd if this many others have keys this similar: a fixed camera, or handwritten digits.
 _CROWD_SIZE, _CROWD_SIMILARITY = 3, 0.85
@@ -30,10 +33,10 @@ def find_copies(descriptors: np.ndarray) -> np.ndarray:
     """
     equal = numbered(row.tobytes() for row in descriptors)
     distinct = np.unique(equal, return_index=True)[1]
-    details = np.zeros(len(descriptors), np.float32)
+    allowed = np.zeros(len(descriptors), np.float32)
     for rows in blocks(len(distinct), 64):
-        details[distinct[rows]] = detail(as_thumbnails(descriptors[distinct[rows]]))
-    judged = distinct[details[distinct] >= _DETAIL_LEVELS[0]]
+        allowed[distinct[rows]] = _allowed_difference(as_thumbnails(descriptors[distinct[rows]]))
+    judged = distinct[allowed[distinct] > 0]
     pictures = descriptors[judged]
     keys = search_keys(pictures)
 
@@ -42,7 +45,7 @@ def find_copies(descriptors: np.ndarray) -> np.ndarray:
         if not len(asking):
             break
         ranked = find_candidates(keys, asking, centres, _CROWD_SIZE)
-        image, other = _matching_pairs(pictures, details[judged], ranked)
+        image, other = _matching_pairs(pictures, allowed[judged], ranked)
         centre = _join_centres(image, other, len(judged))[centre]
         centres = np.unique(centre)
         # Only where sets have just grown can another search give another answer.
@@ -55,8 +58,17 @@ def find_copies(descriptors: np.ndarray) -> np.ndarray:
     return labels[equal]
 
 
+def _allowed_difference(pictures: np.ndarray) -> np.ndarray:
+    """How much a copy may differ from each picture: 0 if the picture is too simple to judge."""
+    details = detail(pictures)
+    return np.minimum(
+        np.interp(details, _DETAIL_LEVELS, _ALLOWED_BY_DETAIL, left=0),
+        np.interp(details * (1 - plain_share(pictures)), _FIGURE_LEVELS, _ALLOWED_BY_FIGURE),
+    )
+
+
 def _matching_pairs(
-    descriptors: np.ndarray, details: np.ndarray, ranked: list[Candidates]
+    descriptors: np.ndarray, allowed: np.ndarray, ranked: list[Candidates]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each image that is a copy of one of its candidates, and the first such candidate."""
     in_crowd = np.zeros(len(descriptors), bool)
@@ -65,8 +77,7 @@ def _matching_pairs(
     for candidates in ranked[:_CANDIDATES_COMPARED]:
         pairs = candidates[original[candidates.image] == NONE]
         overall, worst = compare(descriptors, pairs)
-        least_detail = np.minimum(details[pairs.image], details[pairs.other])
-        close = overall <= np.interp(least_detail, _DETAIL_LEVELS, _ALLOWED_DIFFERENCES)
+        close = overall <= np.minimum(allowed[pairs.image], allowed[pairs.other])
         very_close = (overall <= _ALLOWED_IN_CROWD) & (
             worst <= _WORST_SPOT_FLOOR + _WORST_SPOT_RATIO * overall
         )

@@ -21,6 +21,8 @@ _TIE = 2e-4  # distances that differ by less are equal
 _STILL = 0.9  # copies whose textures correlate this well without alignment show no movement
 # By chance, a step's rank is uniform from 0 to 1. The mean of a window lies 4.5 standard errors above this.
 _WINDOW, _VIDEO_RANK = 19, 0.2
+# Frames that are seconds apart pass in few windows, but show over a whole series, with the same certainty.
+_LONG_SERIES, _SPARSE_VIDEO_RANK = 42, 0.3
 _SHORTEST_STRETCH = 8
 # A stretch may hold this many frames, or this share of its sequence if that is more.
 _LONGEST_STRETCH, _LONGEST_SHARE = 30, 1 / 8
@@ -104,7 +106,7 @@ def _in_video(ranks: np.ndarray, clips_are_videos: bool) -> np.ndarray:
         return np.full(len(ranks) + 1, len(known) > 0 and ranks[known].mean() < limit)
     centres = np.arange(len(known)).clip(_WINDOW // 2, len(known) - 1 - _WINDOW // 2)
     video = uniform_filter1d(ranks[known], _WINDOW)[centres] < _VIDEO_RANK
-    if video.mean() >= 0.5:
+    if video.mean() >= 0.5 or (len(known) >= _LONG_SERIES and ranks[known].mean() < _SPARSE_VIDEO_RANK):
         return np.ones(len(ranks) + 1, bool)
     # A window that reaches past the video's end fails, so the video grows from there while steps are small.
     steps = np.zeros(len(ranks), bool)

@@ -17,11 +17,11 @@ _NOISE = 1.5
 def descriptor(pixels: np.ndarray) -> np.ndarray:
     """`DESCRIPTOR_SIZE` bytes for a whole image, given as uint8 H × W × 3 at any size, without padding."""
     row_step, column_step = (max(1, side // _SAMPLED_SIDE) for side in pixels.shape[:2])
-    sampled = pixels.take(np.arange(row_step // 2, pixels.shape[0], row_step), axis=0)
+    sampled = pixels[row_step // 2 :: row_step]
     if column_step > 1:
         sampled = sampled.take(np.arange(column_step // 2, pixels.shape[1], column_step), axis=1)
     grey = Image.fromarray(sampled).convert("L")
-    return np.asarray(grey.resize((SIDE, SIDE), Image.Resampling.BICUBIC)).ravel()
+    return np.asarray(grey.resize((SIDE, SIDE), Image.Resampling.BICUBIC, reducing_gap=4)).ravel()
 
 
 def as_thumbnails(descriptors: np.ndarray) -> np.ndarray:
@@ -55,6 +55,12 @@ def detail(pictures: np.ndarray) -> np.ndarray:
     structure = texture(pictures)
     gram = structure @ structure.swapaxes(1, 2).copy()
     return np.einsum("nii->n", gram) ** 2 / (np.einsum("nij,nij->n", gram, gram) + SIDE**2)
+
+
+def plain_share(pictures: np.ndarray) -> np.ndarray:
+    """The share of each picture that has its median grey level, as a plain background does."""
+    pixels = np.sort(pictures.reshape(len(pictures), -1))
+    return (np.abs(pixels - pixels[:, DESCRIPTOR_SIZE // 2, None]) <= 2).mean(axis=1)
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
