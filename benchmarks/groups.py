@@ -2,7 +2,8 @@
 
     python benchmarks/groups.py copies | unaltered | speed [CASE ...]
 
-The thresholds were chosen on every second image of each data set. `copies` uses the others.
+The thresholds for copies were chosen on every second image of each data set, and `copies` uses the others.
+Not held out are mnist, which set the limit for plain backgrounds, and camvid, the only real video.
 """
 
 import hashlib
