@@ -64,25 +64,6 @@ def test_torchvision_vit_takes_its_own_size():
         assert_aligned(network, "encoder.layers.encoder_layer_1")
 
 
-def test_a_torchvision_detector_gives_its_own_boxes_and_keeps_its_sizes():
-    model = torchvision.models.detection.fasterrcnn_mobilenet_v3_large_320_fpn(
-        weights_backbone=None, num_classes=3, min_size=100, max_size=300, rpn_post_nms_top_n_test=10
-    ).eval()
-    images = noise(2, (100, 300))
-    expected = model(list(images / 255))
-    with open_network(model, size=(100, 300), device="cpu") as network:
-        found = network.detect(images)
-        assert [network.layer(f"backbone:{level}").width for level in ("0", "pool")] == [10, 5]
-    for own, ours in zip(expected, found, strict=True):
-        assert len(ours.boxes) == len(own["boxes"]) > 0
-        torch.testing.assert_close(ours.scores, own["scores"])
-        pixels = ours.boxes * torch.tensor([300, 100, 300, 100])
-        torch.testing.assert_close(pixels.sort(0).values, own["boxes"].sort(0).values, atol=0.1, rtol=0)
-    with open_network(model, size=(64, 64), precision="bf16") as network:
-        assert network.detect(noise(1, (64, 64)))[0].boxes.dtype == torch.float32
-    assert (model.transform.min_size, model.transform.max_size) == ((100,), 300)
-
-
 def test_the_padding_of_a_wrapped_detector_is_cut_off():
     """Its own transform makes 128×384 of the image, and pads that to 256×512."""
     transform = GeneralizedRCNNTransform(128, 512, [0.5] * 3, [0.5] * 3, size_divisible=256)
@@ -179,12 +160,14 @@ def test_detr_detects_as_its_processor_says(real_data):
     processor = transformers.AutoImageProcessor.from_pretrained("facebook/detr-resnet-50")
     with open_network("hf:facebook/detr-resnet-50", size=(192, 256), device="cpu") as network:
         images = network.resize(read_image(next(iter(list_images(real_data / "coco")))))[None]
-        [found] = network.detect(images)
+        [found] = network.predict(images)
         output = network.module(**processor(images, do_resize=False, return_tensors="pt"))
         assert network.class_names[1] == "person"
         assert network.default_layers()[1:] == ["model.encoder.layers.1", "model.encoder.layers.5"]
         with pytest.raises(ConceptLensError, match=r"no grid.*model\.encoder"):
             network.layer("decoder.layers.0")
     [expected] = processor.post_process_object_detection(output, threshold=0)
-    for key, ours in found._asdict().items():
-        torch.testing.assert_close(ours, expected[key], atol=1e-3, rtol=0)
+    order = expected["scores"].argsort(descending=True)
+    expected["boxes"].clamp_(0, 1)
+    for key, ours in vars(found).items():
+        torch.testing.assert_close(torch.tensor(ours), expected[key][order], atol=1e-3, rtol=0)

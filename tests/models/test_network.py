@@ -3,6 +3,7 @@ import threading
 from functools import partial
 
 import pytest
+import timm
 import torch
 from PIL import Image
 from timm.layers import BatchNormAct2d
@@ -13,6 +14,7 @@ from torchvision.ops import FrozenBatchNorm2d
 from conceptlens.errors import ConceptLensError
 from conceptlens.models.batches import prefetch
 from conceptlens.models.folding import find_folds
+from conceptlens.models.head import head
 from conceptlens.models.network import open_network
 
 
@@ -145,10 +147,13 @@ def test_a_model_that_needs_its_own_size_and_contiguous_memory():
         pass
 
 
-def test_a_batch_that_runs_out_of_memory_is_retried_smaller():
+@pytest.mark.parametrize(
+    "error", [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory (MPS allocated: 9.01 GB)")]
+)
+def test_a_batch_that_runs_out_of_memory_is_retried_smaller(error):
     def limited(m, x):
         if len(x) > m.room:
-            raise torch.OutOfMemoryError
+            raise error
         return m.body(x)
 
     model, images = Forward(limited, body=small_cnn(), room=3), noise(13)
@@ -158,6 +163,9 @@ def test_a_batch_that_runs_out_of_memory_is_retried_smaller():
         model.room = 0
         with pytest.raises(ConceptLensError, match="smaller --size"):
             network.grids(images, ["body.3"])
+    model.room = 0
+    with pytest.raises(ConceptLensError, match="smaller --size"), opened(model):
+        pass
 
 
 def test_bf16_gives_nearly_the_same_float32_grids():
@@ -225,12 +233,40 @@ def test_bad_options_are_refused(options, message):
         pass
 
 
-def test_what_is_no_classifier_or_detector_says_so():
-    with opened(small_cnn()[:4]) as network:
-        with pytest.raises(ConceptLensError, match="needs a classifier"):
-            network.logits(noise(1))
-        with pytest.raises(ConceptLensError, match="--predictions"):
-            network.detect(noise(1))
+def test_what_is_no_classifier_says_so():
+    with opened(small_cnn()[:4]) as network, pytest.raises(ConceptLensError, match="needs a classifier"):
+        network.logits(noise(1))
+
+
+def test_a_layer_may_be_given_as_a_module():
+    model = small_cnn()
+    with opened(model) as network:
+        assert [network.layer_name(each) for each in (model[3], "3")] == ["3", "3"]
+        with pytest.raises(ConceptLensError, match="no grid"):
+            network.layer_name(model[7])
+        with pytest.raises(ConceptLensError, match="no part of the model"):
+            network.layer_name(nn.ReLU())
+
+
+@pytest.mark.parametrize("name", ["test_resnet", "test_vit", "swin_tiny_patch4_window7_224"])
+def test_operators_that_arrive_whole_are_traced(name):
+    """In inference mode, `linear` and its like reach the tracer as they do on an Apple GPU."""
+    model = timm.create_model(name, **({"embed_dim": 24, "depths": (1, 2, 1, 1)} if "swin" in name else {}))
+    size = model.pretrained_cfg["input_size"][1:]
+    with opened(model, size) as network:
+        expected = network.layers(), network.default_layers(), network.fingerprint
+    model.forward = torch.inference_mode()(model.forward)
+    with opened(model, size) as network:
+        assert (network.layers(), network.default_layers(), network.fingerprint) == expected
+
+
+def test_a_network_that_is_made_and_opened_in_inference_mode_has_layers_and_gradients():
+    expected = small_cnn()[:4](noise(1, (96, 64)) / 255)
+    with torch.inference_mode(), opened(small_cnn()) as network:
+        torch.testing.assert_close(network.grids(noise(1, (96, 64)), ["3"])["3"], expected)
+        grids = network.grids(noise(1), ["1"])["1"].requires_grad_()
+        head(network, "1")(grids).sum().backward()
+        assert grids.grad.any()
 
 
 def test_prefetch_keeps_the_order_and_stays_close():

@@ -2,8 +2,9 @@ import runpy
 import sys
 from importlib.util import find_spec
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from tiny_models import Forward, assert_aligned, noise, opened
@@ -12,6 +13,8 @@ from torch import nn
 from conceptlens.errors import ConceptLensError
 from conceptlens.models.loading.ultralytics import library
 from conceptlens.models.network import open_network
+from conceptlens.models.predictions.reader import BatchOutput
+from conceptlens.models.predictions.yolo import anchored
 
 pytestmark = pytest.mark.skipif(not find_spec("ultralytics"), reason="ultralytics (AGPL) is not installed")
 
@@ -78,3 +81,55 @@ def test_a_file_with_other_objects_is_not_unpickled(yolo, tmp_path):
         open_network(f"ultralytics:{tmp_path}/other.pt"),
     ):
         pass
+
+
+def _scattered_scores(model):
+    """Untrained, a head gives every cell the same scores."""
+    torch.manual_seed(0)
+    for module in model.modules():
+        if isinstance(module, nn.BatchNorm2d):
+            module.momentum = 1
+    model.train()(noise(2, SIZE) / 255)
+    return model.eval()
+
+
+@pytest.mark.parametrize("name", ["yolov8n", "yolo11n-seg", "yolov10n"])
+def test_detections_are_those_of_the_librarys_own_decoding(name, yolo):
+    model, images = _scattered_scores(yolo(f"{name}.yaml").model), noise(1, (96, 128))
+    from ultralytics.utils.nms import non_max_suppression
+
+    model.imgsz = 128
+    with open_network(model, own_size=True, device="cpu") as network:
+        assert (network.task, network.class_count) == ("detection", 80)
+        assert [network.input_size(each) for each in [(480, 640), (900, 400)]] == [(96, 128), (128, 64)]
+        [found] = network.predict(images)
+    with torch.no_grad():
+        output = model(images / 255)[0]
+    [expected] = non_max_suppression(
+        output, 0.001, 0.7, multi_label=True, nc=80, max_time_img=60, end2end=model.model[-1].end2end
+    )
+    assert len(found.scores) == len(expected) > 10
+    torch.testing.assert_close(torch.tensor(found.scores), expected[:, 4], atol=0, rtol=1e-2)
+    corners = (expected[:, :4] / torch.tensor([128, 96] * 2)).clamp(0, 1)
+    own, ours = torch.cat([corners, expected[:, 5:6]], 1), np.column_stack([found.boxes, found.labels])
+    nearest = torch.cdist(own, torch.tensor(ours).float(), p=1).amin(1)  # scores that tie may swap places
+    assert (nearest < 2e-3).float().mean() > 0.95
+
+
+def test_a_classifier_gives_its_own_probabilities(yolo):
+    model, images = _scattered_scores(yolo("yolo11n-cls.yaml").model), noise(1, (64, 64))
+    model.imgsz = 64
+    with open_network(model, own_size=True, device="cpu") as network:
+        assert (network.task, network.size) == ("classification", (64, 64))
+        [found] = network.predict(images)
+    torch.testing.assert_close(torch.tensor(found.probabilities), model(images / 255)[0][0])
+
+
+def test_the_original_yolov5s_anchors_are_decoded():
+    head = SimpleNamespace(nc=2, stride=torch.tensor([8.0]), anchors=torch.tensor([[[1.0, 1], [2, 4]]]))
+    level = torch.full((1, 2, 7, 8, 12), -20.0)
+    level[0, 1, :, 3, 5] = torch.tensor([0, 0, 0, 0, 20, -20, 0])  # the second anchor, in row 3 and column 5
+    batch = BatchOutput([level.flatten(1, 2)], 1, (64, 96), (64, 96), (0, 0, 1, 1))
+    [found] = anchored(head, batch)
+    assert found["boxes"].tolist() == [[44 - 8, 28 - 16, 44 + 8, 28 + 16]]
+    assert (found["scores"].tolist(), found["labels"].tolist()) == ([0.5], [1])

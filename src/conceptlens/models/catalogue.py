@@ -13,9 +13,11 @@ from torch import nn
 
 from conceptlens.errors import ConceptLensError, unknown
 from conceptlens.models.adapters.base import comes_from
-from conceptlens.models.survey import Output
+from conceptlens.models.sizes import Size
+from conceptlens.models.survey import ROOT, Output, Path
 from conceptlens.models.tracing import layouts
 from conceptlens.models.tracing.layouts import Layout
+from conceptlens.models.tracing.positions import Trace
 
 
 @dataclass(frozen=True)
@@ -31,19 +33,30 @@ class Tap:
     """Where a layer's grid is taken from, and how."""
 
     output: Output
+    #: At the size that the model was surveyed at.
     layout: Layout
+    #: The user's statement of the layout, if there is one.
+    stated: str | None = None
 
     def layer(self, name: str) -> Layer:
         return Layer(name, self.layout.channels, *self.layout.cells.shape)
 
+    def layout_at(self, size: Size, shape: tuple[int, ...], trace: Trace) -> Layout | None:
+        """For an image of another size, for which the output has `shape` and `trace`."""
+        return _layout(self.stated, shape, trace, size)
+
+
+def _layout(stated: str | None, shape: tuple[int, ...], trace: Trace, size: Size) -> Layout | None:
+    return layouts.stated(stated, shape, size) if stated else layouts.traced(shape, trace, size)
+
 
 def _by_call(outputs: Sequence[Output]) -> dict[str, list[Output]]:
+    """The outputs of each call of a module, under the name of that call."""
     calls = {output.module_name: output.call for output in outputs}
     groups = defaultdict(list)
     for output in outputs:
-        groups[output.module_name + (f"@{output.call}" if calls[output.module_name] > 1 else "")].append(
-            output
-        )
+        repeated = calls[output.module_name] > 1
+        groups[f"{output.module_name}@{output.call}" if repeated else output.module_name].append(output)
     return groups
 
 
@@ -60,7 +73,7 @@ class Catalogue:
         self,
         model: nn.Module,
         outputs: Sequence[Output],
-        size: tuple[int, int],
+        size: Size,
         stated: Mapping[str, str],
         prefix: str = "",
     ) -> None:
@@ -69,19 +82,23 @@ class Catalogue:
         self.outputs = outputs
         self.modules = dict(model.named_modules(remove_duplicate=False))
         groups = _by_call(outputs)
-        given: dict[Output, Layout] = {}
+        given: dict[Output, str] = {}
         for pattern, text in stated.items():
             given |= self._stated(pattern, text, groups, size)
         #: In the order of the pass.
         self.taps: dict[str, Tap] = {}
         for name, group in groups.items():
-            found = {each: given.get(each) or layouts.traced(each.shape, each.trace, size) for each in group}
-            usable = [Tap(each, layout) for each, layout in found.items() if layout and not each.random]
+            found = {each: _layout(given.get(each), each.shape, each.trace, size) for each in group}
+            usable = [
+                Tap(each, layout, given.get(each))
+                for each, layout in found.items()
+                if layout and not each.random
+            ]
             self.taps |= _named(name, group[0], usable)
 
     def _stated(
-        self, pattern: str, text: str, groups: Mapping[str, list[Output]], size: tuple[int, int]
-    ) -> dict[Output, Layout]:
+        self, pattern: str, text: str, groups: Mapping[str, list[Output]], size: Size
+    ) -> dict[Output, str]:
         matches = [
             output
             for name, group in groups.items()
@@ -94,7 +111,7 @@ class Catalogue:
         ]
         if not matches:
             raise unknown("layer in --layout", pattern, groups)
-        fitting = {each: layout for each in matches if (layout := layouts.stated(text, each.shape, size))}
+        fitting = {each: text for each in matches if layouts.stated(text, each.shape, size)}
         if not fitting:
             raise ConceptLensError(
                 f"The layout {text} does not fit {pattern}, whose output for one image is {matches[0].shape}."
@@ -108,6 +125,24 @@ class Catalogue:
         raise ConceptLensError(
             self._refusal(self.prefix + name if self.prefix + name in self.modules else name)
         )
+
+    def name_of(self, module: nn.Module) -> str:
+        """The name of one of the model's modules, if that is a usable layer."""
+        names = [name or ROOT for name, each in self.modules.items() if each is module]
+        if not names:
+            raise ConceptLensError(
+                f"The layer, a {type(module).__name__}, is no part of the model. Give one of the model's own "
+                "modules, or a layer's name."
+            )
+        self.tap(names[0])
+        return names[0]
+
+    def returned_map(self, model: nn.Module, path: Path | None) -> Tap | None:
+        """The B × C × h × w map at `path` in what the model returns, if it is a usable layer."""
+        for tap in reversed(self.taps.values()):
+            if tap.output.module is model and tap.output.path == path and tap.layout.axes == "BCHW":
+                return tap
+        return None
 
     def _only_map(self, name: str) -> Tap | None:
         """A module's only map also answers to its full path."""

@@ -2,61 +2,80 @@
 
 import math
 import traceback
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
-from typing import Any, TypedDict
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from conceptlens.errors import ConceptLensError
-from conceptlens.models import preprocessing
-from conceptlens.models.adapters.base import IMAGENET, UNCHANGED, Adapter, Size
+from conceptlens.models import devices, preprocessing
+from conceptlens.models.adapters.base import IMAGENET, UNCHANGED, Adapter
 from conceptlens.models.borrowing import prepare
 from conceptlens.models.failures import describe, explained
 from conceptlens.models.loading import factory
+from conceptlens.models.preprocessing import Preprocess
+from conceptlens.models.sizes import Size
 from conceptlens.models.survey import Survey, survey
 from conceptlens.models.tracing.positions import Lattice
-from conceptlens.progress import note
-
-
-class PixelOptions(TypedDict, total=False):
-    #: Per input channel, on the scale of `pixel_range`. Default: the model's own.
-    mean: Sequence[float] | None
-    std: Sequence[float] | None
-    #: The value of white before normalising. Default: 1.
-    pixel_range: float | None
-    bgr: bool | None
-    #: In place of the four above: a function, or `file.py:function`, of a PIL image or a tensor.
-    preprocess: Callable[[Any], Any] | str | None
+from conceptlens.options.model import ModelOptions
 
 
 @dataclass(frozen=True)
 class Feed:
+    """How uint8 images of one size get into the model."""
+
     size: Size
-    preprocess: preprocessing.Preprocess
-    #: Where the model's input pixels lie in the image.
-    frame: Lattice
+    #: Those of the images. A model with one input channel is fed three, which are turned to grey.
+    channels: int
+    preprocess: Preprocess
+    #: Whether `preprocess` is a user's function, which may resize and pad.
+    custom: bool
     device: torch.device
     memory_format: torch.memory_format
-    call: Callable[[Tensor], Any]
+    adapter: Adapter
+    #: Whether the model takes a list of images in place of a batch.
+    takes_list: bool
+
+    def at(self, size: Size) -> "Feed":
+        return replace(self, size=size)
+
+    @cached_property
+    def frame(self) -> Lattice:
+        """Where the model's input pixels lie in the image."""
+        if self.custom:
+            return preprocessing.frame(self.preprocess, self.size, self.channels)
+        return Lattice.spanning(self.size, *self.size)
+
+    def patterns(self, count: int) -> Tensor:
+        return preprocessing.patterns(count, self.size, self.channels)
 
     def pixels(self, images: Tensor) -> Tensor:
         images = images.to(self.device, memory_format=self.memory_format)
         return self.preprocess(images).contiguous(memory_format=self.memory_format)
 
-    def in_image(self, boxes: Tensor, size: Size) -> Tensor:
-        """From shares of the model's input, which has `size`, to shares of the image."""
-        start, end = self.frame.at(-0.5, -0.5), self.frame.at(size[0] - 0.5, size[1] - 0.5)
-        offset, scale = (
-            boxes.new_tensor([each.imag / self.size[1], each.real / self.size[0]] * 2)
-            for each in (start, end - start)
+    def call(self, pixels: Tensor) -> Any:
+        with self.adapter.expecting(self.size):
+            return self.adapter.call(list(pixels) if self.takes_list else pixels)
+
+    def image_box(self, input_size: Size) -> tuple[float, float, float, float]:
+        """The part of the model's input that the image fills: x0, y0, x1, y1, as shares."""
+        corner = self.frame.at(-0.5, -0.5)
+        span = self.frame.at(input_size[0] - 0.5, input_size[1] - 0.5) - corner
+        height, width = self.size
+        return (
+            -corner.imag / span.imag,
+            -corner.real / span.real,
+            (width - corner.imag) / span.imag,
+            (height - corner.real) / span.real,
         )
-        return offset + boxes * scale
 
 
-def _statistics(adapter: Adapter, options: PixelOptions) -> tuple[Sequence[float], Sequence[float]]:
+def _statistics(adapter: Adapter, options: ModelOptions, channels: int) -> tuple[Sequence[float], ...]:
+    """The mean and the deviation."""
     mean, std, scale = options.get("mean"), options.get("std"), options.get("pixel_range")
     if scale is not None and not 0 < scale < math.inf:
         raise ConceptLensError(f"--pixel-range is the value of white, such as 1 or 255, not {scale}.")
@@ -66,53 +85,65 @@ def _statistics(adapter: Adapter, options: PixelOptions) -> tuple[Sequence[float
         return mean, std
     if mean is not None or std is not None:
         raise ConceptLensError("--mean and --std go together. Give both.")
-    if scale is None and adapter.normalisation is None:
-        note(
-            "The model does not say how its input is normalised, so ImageNet's mean and deviation are used. "
-            "If it was trained otherwise, give --mean and --std, or --preprocess."
-        )
-    return UNCHANGED if scale else adapter.normalisation or IMAGENET
+    own = UNCHANGED if scale else adapter.normalisation or IMAGENET
+    return tuple(preprocessing.for_channels(values, channels) for values in own)
+
+
+def _first_channels(model: nn.Module) -> int:
+    """Those of the first convolution, which are usually, but not always, those of the model's input."""
+    return next((each.in_channels for each in model.modules() if isinstance(each, nn.Conv2d)), 3)
 
 
 def _preprocessings(
-    model: nn.Module, adapter: Adapter, sizes: Sequence[Size], options: PixelOptions
-) -> Iterator[tuple[Size, preprocessing.Preprocess, Lattice]]:
-    """The likeliest first."""
+    first_channels: int, adapter: Adapter, sizes: Sequence[Size], options: ModelOptions
+) -> Iterator[tuple[Size, int, Preprocess]]:
+    """Each with its size and the images' channels, the likeliest first."""
+    counts = [3] if first_channels in (1, 3) else [3, first_channels]
     if (function := options.get("preprocess")) is not None:
         if any(options.get(key) is not None for key in ("mean", "std", "pixel_range", "bgr")):
             raise ConceptLensError(
                 "--preprocess replaces --mean, --std, --pixel-range and --bgr. Drop those."
             )
         function = factory.imported(function) if isinstance(function, str) else function
-        for size in sizes:
-            preprocess = preprocessing.calling(function, size)
-            yield size, preprocess, preprocessing.frame(preprocess, size)
+        yield from preprocessing.calling(function, sizes, counts)
         return
-    mean, std = _statistics(adapter, options)
-    first = next((each for each in model.modules() if isinstance(each, nn.Conv2d)), None)
     bgr, scale = options.get("bgr") or adapter.bgr, options.get("pixel_range") or 1
-    for grey, size in product((True, False) if first and first.in_channels == 1 else (False, True), sizes):
-        yield size, preprocessing.normalising(mean, std, grey, bgr, scale), Lattice.spanning(size, *size)
+    if counts[-1] in (len(options.get("mean") or ()), len(options.get("std") or ())):
+        counts = counts[-1:]
+    for channels in counts:
+        mean, std = _statistics(adapter, options, channels)
+        greys = [False]
+        if channels == 3:
+            greys = [True, False] if first_channels == 1 else [False, True]
+        for grey, size in product(greys, sizes):
+            yield size, channels, preprocessing.normalising(mean, std, channels, grey, bgr, scale)
 
 
 def connect(
-    model: nn.Module, adapter: Adapter, sizes: Sequence[Size], device: torch.device, options: PixelOptions
+    model: nn.Module, adapter: Adapter, sizes: Sequence[Size], device: torch.device, options: ModelOptions
 ) -> tuple[Feed, Survey]:
     """Tries the fastest way first, which nearly always works, and surveys the model in the same pass."""
-    calls = (adapter.call, lambda pixels: adapter.call(list(pixels)))
-    failures = []
-    for size, preprocess, frame in _preprocessings(model, adapter, sizes, options):
-        for call, memory_format in product(calls, (torch.channels_last, torch.contiguous_format)):
+    custom = options.get("preprocess") is not None
+    causes: dict[int, Exception] = {}
+    for size, channels, preprocess in _preprocessings(_first_channels(model), adapter, sizes, options):
+        for takes_list, memory_format in product(
+            (False, True), (torch.channels_last, torch.contiguous_format)
+        ):
             with explained(f"Cannot put the model on {device}"):
                 prepare(model, device, memory_format)
-            feed = Feed(size, preprocess, frame, device, memory_format, call)
+            feed = Feed(size, channels, preprocess, custom, device, memory_format, adapter, takes_list)
+            frame = feed.frame
             try:
-                return feed, survey(model, call, feed.pixels(preprocessing.patterns(1, size)), frame, size)
+                return feed, survey(model, feed.call, feed.pixels(feed.patterns(1)), frame, size)
             except Exception as error:
                 traceback.clear_frames(error.__traceback__)  # they hold the activations
-                failures.append(error)
+                if devices.is_out_of_memory(error):
+                    raise devices.too_large(device) from None
+                if not takes_list and memory_format == torch.contiguous_format:  # the plainest way
+                    causes.setdefault(channels, error)
     shown = " or ".join(f"{height}x{width}" for height, width in sizes)
-    cause = failures[1]  # of the plainest way: one contiguous batch
+    first, *others = causes.values()
+    cause = others[0] if others and "channel" in str(first) else first
     raise ConceptLensError(
         f"The model does not run on an image of {shown} ({describe(cause)}). Give the size that it takes "
         "with --size, or wrap it in a module whose forward takes one batch of images."

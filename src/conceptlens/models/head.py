@@ -8,8 +8,7 @@ from torch import Tensor
 from conceptlens.errors import ConceptLensError
 from conceptlens.models.catalogue import Tap
 from conceptlens.models.network import Network
-from conceptlens.models.passes import logits_in
-from conceptlens.models.preprocessing import patterns
+from conceptlens.models.predictions.classes import logits_in
 from conceptlens.models.tape import Dependence, Recorder, Tape
 from conceptlens.models.taps import tapped
 from conceptlens.progress import note
@@ -42,7 +41,7 @@ class Head:
 
 def _record(network: Network, tap: Tap, images: int) -> tuple[Tape | None, Tensor, Tensor]:
     """The tape, if the logits depend on the image through the layer alone; the layer's output; the logits."""
-    pixels, seen = network.feed.pixels(patterns(images, network.size)), []
+    pixels, seen = network.feed.pixels(network.feed.patterns(images)), []
     recorder = Recorder(pixels)
 
     def cut(_: Tap, output: Tensor) -> None:

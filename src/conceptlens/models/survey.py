@@ -18,6 +18,9 @@ from conceptlens.models.tracing.tracer import tracing
 #: The name of the model's own output, which `named_modules()` leaves empty.
 ROOT = "output"
 
+#: The keys and indices that lead to a tensor in what a module returns.
+Path = tuple[str, ...]
+
 
 @dataclass(frozen=True, eq=False)
 class Output:
@@ -27,8 +30,7 @@ class Output:
     module: nn.Module
     #: Counts the module's calls in a pass from 1.
     call: int
-    #: The keys and indices that lead to the tensor.
-    path: tuple[str, ...]
+    path: Path
     shape: tuple[int, ...]
     trace: Trace
     #: How many of the pass's steps, as the signature lists them, lie before it.
@@ -43,10 +45,12 @@ class Output:
 @dataclass(frozen=True)
 class Survey:
     outputs: list[Output]
+    #: Those of the model as a whole.
+    returned: list[Output]
     signature: list[str]
 
 
-def tensors(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Tensor]]:
+def tensors(value: Any, path: Path = ()) -> Iterator[tuple[Path, Tensor]]:
     """Every tensor in nested tuples, lists, dicts and dataclasses, with its path."""
     if isinstance(value, Tensor):
         yield path, value
@@ -68,7 +72,7 @@ def survey(
     def record(name: str, module: nn.Module, inputs: tuple[Any, ...], result: Any) -> None:
         calls[name] += 1
         first = reads_of(inputs[0]) if inputs and trace_of(inputs[0]) else None
-        paths: dict[Tensor, tuple[str, ...]] = {}
+        paths: dict[Tensor, Path] = {}
         for path, tensor in tensors(result):
             paths.setdefault(tensor, path)
         for tensor, path in paths.items():
@@ -94,4 +98,4 @@ def survey(
                 stack.enter_context(module.register_forward_hook(partial(record, name or ROOT)))
         with tracing(pixels, frame, size) as tracer, signature:
             call(pixels)
-    return Survey(outputs, signature.lines)
+    return Survey(outputs, [each for each in outputs if each.module is model], signature.lines)

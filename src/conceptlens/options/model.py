@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
-from conceptlens.options.declare import Flag, split_numbers
+from conceptlens.options.declare import Flag, split_numbers, split_whole_numbers
 
 PANEL = "Model"
 
@@ -32,6 +32,16 @@ class ModelOptions(TypedDict, total=False):
     size: Annotated[
         Sequence[int] | int | None, Flag("Input size, as 480x640 (height x width).", PANEL, _height_width)
     ]
+    size_limits: Annotated[
+        Sequence[int] | None,
+        Flag(
+            "Scale each image until its shorter or longer side reaches these, as in 800,1333.",
+            PANEL,
+            split_whole_numbers,
+            metavar="SHORTER,LONGER",
+        ),
+    ]
+    fixed_size: Annotated[bool | None, Flag("The model takes no other size than --size.", PANEL)]
     device: Device
     precision: Annotated[str | None, Flag("fp32, the default, or bf16.", PANEL)]
     mean: Annotated[

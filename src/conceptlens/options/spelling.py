@@ -11,7 +11,9 @@ ARGUMENTS: ContextVar[Collection[str]] = ContextVar("arguments", default=())
 
 _RENAMED = {"layout": "layouts"}
 # A whole command in backticks stays as it is, because it is meant for a terminal.
-_FLAG = re.compile(r"`conceptlens [^`]*`|(?<![\w/-])(?P<tick>`?)--(?P<no>no-)?(?P<name>[a-z][a-z-]*)(?P=tick)")
+_FLAG = re.compile(
+    r"`conceptlens [^`]*`|(?<![\w/-])(?P<tick>`?)--(?P<no>no-)?(?P<name>[a-z][a-z-]*)(?P=tick)"
+)
 
 
 def for_caller(message: str) -> str:

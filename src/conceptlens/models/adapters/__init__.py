@@ -3,7 +3,8 @@
 from torch import nn
 
 from conceptlens.models.adapters import hf, plain, timm, torchvision, ultralytics
-from conceptlens.models.adapters.base import Adapter, Size
+from conceptlens.models.adapters.base import Adapter
+from conceptlens.models.sizes import Size
 
 
 def adapt(model: nn.Module, size: Size | None) -> Adapter:

@@ -9,22 +9,31 @@ import torch
 from torch import Tensor, nn
 
 from conceptlens.errors import ConceptLensError
-from conceptlens.models.adapters.base import UNCHANGED, Adapter, Detections, Size, comes_from, free_size
+from conceptlens.models.adapters.base import UNCHANGED, Adapter, OwnInput, comes_from, free_size
 from conceptlens.models.loading.hf import quiet
+from conceptlens.models.predictions import boxes
+from conceptlens.models.predictions.classes import class_reader
+from conceptlens.models.predictions.masks import query_mask_reader
+from conceptlens.models.predictions.plain import infer_reader
+from conceptlens.models.predictions.reader import Reader
+from conceptlens.models.sizes import LARGEST_SIDE, Size
+from conceptlens.models.survey import Survey
 
-#: As many as COCO's evaluation counts.
-_MOST_DETECTIONS = 100
+#: The limits of the shorter and the longer side that nearly all of the library's detectors have.
+_DETECTOR_LIMITS = (800, 1333)
 
 
 def recognises(model: nn.Module) -> bool:
     return comes_from(model, "transformers") and hasattr(model, "base_model_prefix")
 
 
-def _processor(name: str) -> Any:
+def _processor(model: Any) -> Any:
     """None for a model that was made or saved without one."""
     from huggingface_hub import try_to_load_from_cache
     from transformers import AutoImageProcessor
 
+    if not (name := model.name_or_path):
+        return None
     try:
         # By its folder, because by name transformers asks the hub about files that the model does not have.
         cached = None if Path(name).is_dir() else try_to_load_from_cache(name, "preprocessor_config.json")
@@ -37,7 +46,11 @@ def _processor(name: str) -> Any:
 
 
 def normalisation(model: Any) -> tuple[Any, Any] | None:
-    if not model.name_or_path or (processor := _processor(model.name_or_path)) is None:
+    return _normalisation(_processor(model))
+
+
+def _normalisation(processor: Any) -> tuple[Any, Any] | None:
+    if processor is None:
         return None
     if config := getattr(processor, "data_config", None):  # a timm model in a wrapper
         return config["mean"], config["std"]
@@ -50,15 +63,64 @@ def normalisation(model: Any) -> tuple[Any, Any] | None:
     return (mean / scale).flatten().tolist(), (std / scale).flatten().tolist()
 
 
-def _detections(classes: int, output: Any, _: Size) -> list[Detections]:
-    centres, sides = output.pred_boxes.float().split(2, dim=-1)
-    boxes, logits = torch.cat([centres - sides / 2, centres + sides / 2], dim=-1), output.logits.float()
-    if logits.shape[-1] == classes + 1:  # the last class is "no object"
-        scores, labels = logits.softmax(-1)[..., :-1].max(-1)
-    else:
-        scores, best = logits.sigmoid().flatten(1).topk(min(_MOST_DETECTIONS, logits[0].numel()))
-        boxes, labels = boxes.take_along_dim(best[..., None] // classes, dim=1), best % classes
-    return list(map(Detections, boxes, scores, labels))
+def class_names(model: Any) -> list[str] | None:
+    """None for a model without a head, and for the library's placeholders: LABEL_0, LABEL_1 and so on."""
+    labels = model.config.id2label or {}
+    if model.base_model is model or all(name == f"LABEL_{index}" for index, name in labels.items()):
+        return None
+    return [labels.get(index, str(index)) for index in range(max(labels) + 1)]
+
+
+def _detects(model: Any) -> bool:
+    return any(
+        kind.__name__.endswith(("ForObjectDetection", "DetrForSegmentation")) for kind in type(model).__mro__
+    )
+
+
+def _reader(model: Any, processor: Any, survey: Survey) -> Reader | None:
+    shapes = {output.path: output.shape for output in survey.returned}
+    classes = max(model.config.id2label or [0]) + 1
+    if ("pred_boxes",) in shapes and ("logits",) in shapes:
+        if hasattr(processor, "post_process_object_detection"):
+            return boxes.box_reader(classes, partial(boxes.through_processor, processor))
+        return boxes.box_reader(classes, partial(boxes.from_queries, classes))
+    if ("class_queries_logits",) in shapes:
+        # Nothing but its name says that a model knows only objects, and no class for the background.
+        if "instance" in Path(model.name_or_path).name:
+            return boxes.box_reader(classes, boxes.from_instance_masks)
+        return query_mask_reader(("class_queries_logits",), ("masks_queries_logits",), classes)
+    problem = getattr(model.config, "problem_type", None)
+    if ("logits",) not in shapes or problem == "regression":
+        return None
+    if problem == "multi_label_classification":
+        return class_reader(("logits",), shapes["logits",][-1], "sigmoid")
+    return infer_reader(survey)
+
+
+def _own_input(model: Any, processor: Any, native: Size, multiple: int) -> OwnInput:
+    """What the processor does, except that an image is never cropped."""
+    if config := getattr(processor, "data_config", None):  # a timm model in a wrapper
+        return OwnInput(tuple(config["input_size"][-2:]))
+    size = dict(getattr(processor, "size", None) or {}) if getattr(processor, "do_resize", False) else {}
+    crop = (
+        dict(getattr(processor, "crop_size", None) or {})
+        if getattr(processor, "do_center_crop", False)
+        else {}
+    )
+    if crop.get("height"):
+        return OwnInput((crop["height"], crop["width"]))
+    if size.get("height"):
+        return OwnInput((size["height"], size["width"]), fixed=True)
+    if side := size.get("shortest_edge"):
+        if "Classification" in type(model).__name__:
+            return OwnInput((side, side))
+        return OwnInput.limited(side, size.get("longest_edge") or LARGEST_SIDE, multiple)
+    if size.get("max_height"):
+        shorter, longer = sorted((size["max_height"], size["max_width"]))
+        return OwnInput.limited(shorter, longer, multiple)
+    if _detects(model):
+        return OwnInput.limited(*_DETECTOR_LIMITS, multiple, stated=False)
+    return OwnInput(native, stated=False)
 
 
 def adapt(model: Any, size: Size | None) -> Adapter:
@@ -81,9 +143,8 @@ def adapt(model: Any, size: Size | None) -> Adapter:
         stretch = stretches and pixels.shape[-2:] != native
         return tower(pixel_values=pixels, **({"interpolate_pos_encoding": True} if stretch else {}))
 
-    labels = model.config.id2label or {}
-    detects = type(model).__name__.endswith("ForObjectDetection") or hasattr(model, "bbox_predictor")
-    predicts = model.base_model is not model and labels
+    processor = _processor(model)
+    multiple = getattr(processor, "size_divisor", None) or (patch if isinstance(patch, int) else 1)
     prefix = next(
         (f"{name}." for name, child in model.named_children() if child in (tower, model.base_model)), ""
     )
@@ -91,10 +152,15 @@ def adapt(model: Any, size: Size | None) -> Adapter:
         call,
         sizes,
         native,
-        normalisation(model),
+        own_input=_own_input(model, processor, native, multiple),
+        # At its own size, such a model uses its position embeddings as it learned them.
+        fixed_size=bool(stretches) and size in (None, native),
+        multiple=multiple,
+        normalisation=_normalisation(processor),
+        states_normalisation=processor is not None,
         bgr=config.model_type in ("mobilevit", "mobilevitv2"),
-        class_names=[labels.get(index, str(index)) for index in range(max(labels) + 1)] if predicts else None,
+        class_names=class_names(model),
         prefix=prefix,
         heads=tuple(f"{name}." for name, _ in model.named_children() if prefix not in ("", f"{name}.")),
-        detections=partial(_detections, len(labels)) if detects else None,
+        reader=partial(_reader, model, processor),
     )

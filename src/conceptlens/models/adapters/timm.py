@@ -4,7 +4,9 @@ from typing import Any
 
 from torch import nn
 
-from conceptlens.models.adapters.base import IMAGENET, Adapter, Size, free_size
+from conceptlens.models.adapters.base import IMAGENET, Adapter, OwnInput, free_size, no_reader
+from conceptlens.models.predictions.plain import infer_reader
+from conceptlens.models.sizes import Size
 
 
 def recognises(model: nn.Module) -> bool:
@@ -15,7 +17,7 @@ def normalisation(model: Any) -> tuple[Any, Any]:
     return model.pretrained_cfg.get("mean", IMAGENET[0]), model.pretrained_cfg.get("std", IMAGENET[1])
 
 
-def _class_names(model: Any) -> list[str] | None:
+def class_names(model: Any) -> list[str] | None:
     from timm.data import ImageNetInfo, infer_imagenet_subset
 
     if names := model.pretrained_cfg.get("label_names"):
@@ -29,11 +31,23 @@ def _class_names(model: Any) -> list[str] | None:
 def adapt(model: Any, size: Size | None) -> Adapter:
     config, embedding = model.pretrained_cfg, getattr(model, "patch_embed", None)
     native = tuple(getattr(embedding, "img_size", None) or config.get("input_size", (224, 224))[-2:])
-    fixed = config.get("fixed_input_size") and not getattr(model, "dynamic_img_size", False)
+    fixed = bool(config.get("fixed_input_size")) and not getattr(model, "dynamic_img_size", False)
     if fixed and size and size != native and hasattr(model, "set_input_size"):
         # Swin would otherwise change its windows with the size.
         windows = [each.window_size for each in model.modules() if hasattr(each, "shift_size")]
         model.set_input_size(img_size=size, **({"window_size": windows[0]} if windows else {}))
     patch = getattr(embedding, "patch_size", 32)
     sizes = [native] if fixed else [free_size(patch if isinstance(patch, int) else patch[0]), native]
-    return Adapter(model, sizes, native, normalisation(model), class_names=_class_names(model))
+    names = class_names(model)
+    return Adapter(
+        model,
+        sizes,
+        native,
+        # A model with other classes than the published ones was trained further, perhaps at another size.
+        own_input=OwnInput(native, stated=names is not None),
+        fixed_size=fixed,
+        normalisation=normalisation(model),
+        states_normalisation=True,
+        class_names=names,
+        reader=infer_reader if getattr(model, "num_classes", 0) else no_reader,
+    )
