@@ -7,7 +7,8 @@ import numpy as np
 from common import WORK, table
 from synthetic import synthetic_study
 
-from conceptlens.analysis.analyse import analyse
+from conceptlens.analysis.space import Spaces
+from conceptlens.findings.results import gather
 
 SEEDS, CHANNELS = 30, 64
 SIZES = [120, 60, 40, 40, 30, 30, 20, 20, 15, 12, 10, 4, 1]
@@ -21,7 +22,7 @@ def line(name: str, apart: float, true: set[str]) -> dict:
         vectors = noise * np.arange(1, CHANNELS + 1) ** -0.3 + apart * np.eye(CHANNELS)[-1 - labels]
         shutil.rmtree(path := WORK / "false-findings", ignore_errors=True)
         folder = synthetic_study(path, dict(zip("ab", vectors, strict=True)), labels, pictures=1)
-        wrong = {finding.kind for finding in analyse(folder).findings} - true
+        wrong = {finding.kind for finding in gather(Spaces(folder)).findings} - true
         false.update(wrong)
         studies += bool(wrong)
     return {

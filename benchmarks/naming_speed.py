@@ -32,7 +32,7 @@ def against_bare_passes():
         towers.encode_images([torch.zeros(towers.side, towers.side, 3, dtype=torch.uint8).numpy()])
         network.grids(batch, [layer])
         vectors = torch.eye(128)[:3].numpy()
-        seconds = timed(lambda: describe(network, layer, COCO_IMAGES, vectors, encoder=encoder))
+        seconds = timed(lambda: describe(network, layer, COCO_IMAGES, vectors, {"encoder": encoder}))
         per_image = timed(lambda: [network.grids(batch, [layer]) for _ in range(4)]) / 4 / len(batch)
         per_crop = timed(lambda: [towers.model.get_image_features(pixel_values=crops) for _ in range(4)]) / 32
     bare = images * per_image + encoder.encoded * per_crop

@@ -8,7 +8,7 @@ from common import table, timed
 import literal
 
 from conceptlens.loce.probe import Probe
-from conceptlens.loce.recipe import Recipe
+from conceptlens.loce.settings import FitSettings
 from conceptlens.loce.targets import Mask, Targets, as_views
 
 SHAPES = [(112, 14, 14), (320, 7, 7), (256, 15, 20), (768, 14, 14), (1024, 30, 40)]
@@ -23,7 +23,7 @@ def measure(shape):
 
     def fast():
         targets = Targets(images, list(map(Mask, masks)), [None] * len(masks), grids.device)
-        return Probe(Recipe("paper")).fit(as_views(grids), targets)
+        return Probe(FitSettings("paper")).fit(as_views(grids), targets)
 
     def slow(at, dtype):
         return literal.descent(grids[images[at]].to(dtype), literal.area_average(masks[at], (100, 100)))

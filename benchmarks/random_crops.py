@@ -9,9 +9,9 @@ from common import COCO_IMAGES, study, table
 
 import conceptlens as cl
 from conceptlens.concepts.describe import named
-from conceptlens.concepts.probe_images import find_evidence
+from conceptlens.concepts.probe_images import find_crops
 from conceptlens.models.network import open_network
-from conceptlens.naming.description import Evidence
+from conceptlens.naming.description import ProbeCrops
 from conceptlens.naming.encoder import Encoder
 from conceptlens.naming.sample_crops import sample_crops
 from conceptlens.naming.selection import pool_size
@@ -23,7 +23,7 @@ POOLS, SETS = 10, 30
 
 
 def describe(sets, pool, encoder, seed=0):
-    evidence = Evidence(sets, pool, [False] * len(sets), seed)
+    evidence = ProbeCrops(sets, pool, [False] * len(sets), seed)
     return named(evidence, encoder.words(load_words()), encoder)
 
 
@@ -86,7 +86,7 @@ def main():
     groups = {name: sample_crops(folder, drawn(rows, 10, rng)) for name, rows in members if len(rows) >= 10}
     objects = [crop for each in groups.values() for crop in each]
     with open_network(MODEL, size=(224, 224)) as network:
-        fields = find_evidence(network, LAYER, COCO_IMAGES, None, count=120).pool
+        fields = find_crops(network, LAYER, COCO_IMAGES, None, count=120).pool
     kinds = [("receptive fields", fields, 10), ("receptive fields", fields, 41)]
     kinds += [("objects", objects, size) for size in (10, 41, 100)]
     table([random_sets(*kind) for kind in kinds])

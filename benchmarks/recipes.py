@@ -13,12 +13,12 @@ from remembered import remembered_grids
 import conceptlens as cl
 from conceptlens.analysis.distances import neighbours
 from conceptlens.analysis.metrics import precision
-from conceptlens.loce import thresholds
 from conceptlens.loce.fitting.fitter import decode_targets
 from conceptlens.loce.fitting.index_rows import stored_jobs
 from conceptlens.loce.fitting.reopen import fitter_of, reopen
 from conceptlens.loce.fitting.stream import stream
 from conceptlens.loce.resample import resize
+from conceptlens.loce.thresholds import SHAPE, fit_thresholds, judge
 
 LAYERS = {
     "DETR-R50": (DETR, (480, 640), ["encoder.layers.1"]),
@@ -65,15 +65,9 @@ def pooled(study, layer):
 def iou_with_fitted_threshold(study, layer):
     ious, projections = [], torch.from_numpy(study.folder.projections(layer, study.samples.index))
     for job in stored_jobs(study.folder, 0):
-        truth = decode_targets([(0, sample) for sample in job.samples], torch.device("cpu")).at(
-            thresholds.SHAPE
-        )
-        maps = resize(
-            projections[study.folder.rows([sample.key for sample in job.samples])], thresholds.SHAPE
-        )
-        ious.append(
-            thresholds.judge(maps - thresholds.fit_thresholds(maps, *truth)[:, None, None], *truth)[0]
-        )
+        truth = decode_targets([(0, sample) for sample in job.samples], torch.device("cpu")).at(SHAPE)
+        maps = resize(projections[study.folder.rows([sample.key for sample in job.samples])], SHAPE)
+        ious.append(judge(maps - fit_thresholds(maps, *truth)[:, None, None], *truth)[0])
     return float(torch.cat(ious).mean())
 
 

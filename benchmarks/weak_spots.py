@@ -1,6 +1,7 @@
 """Is a planted failure the first finding, and how often do random misses give a weak spot?"""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,26 +9,31 @@ import pandas as pd
 from common import study, table
 from detectors import CONCEPTS, planted_study, results, saved
 
-from conceptlens.analysis.analyse import analyse
+from conceptlens.analysis.space import Spaces
 from conceptlens.failures.predictions import outcomes
-from conceptlens.failures.weak_spots import add_weak_spots
-from conceptlens.findings.rules import findings
+from conceptlens.failures.weak_spots import find_weak_spots
+from conceptlens.findings.results import gather
 from conceptlens.store.folder import StudyFolder
 
 PLANTED_RATE, USUAL_RATE = 0.6, 0.12
 PLANTED_SEEDS, RANDOM_SEEDS = 40, 200
 
 
+def with_weak_spots(results, matched):
+    spots, notes = find_weak_spots(results.best, matched)
+    return replace(results, weak_spots=spots, notes=notes)
+
+
 def planted(folder, analysed, file):
     """Each seed plants the failure in the next sub-concept, and goes through a results file."""
-    rows = pd.Index(folder.samples["key"]).get_indexer(folder.regions["key"])
+    rows = folder.regions["row"]
     subs, lines = analysed.best.sub_concepts, []
     for seed in range(PLANTED_SEEDS):
         sub = subs[seed % len(subs)]
         inside = np.isin(rows, sub.members)
         missed = np.random.default_rng(seed).random(len(rows)) < np.where(inside, PLANTED_RATE, USUAL_RATE)
-        add_weak_spots(analysed, outcomes(folder, saved(file, results(folder, missed))))
-        first = findings(analysed)[0]
+        analysed = with_weak_spots(analysed, outcomes(folder, saved(file, results(folder, missed))))
+        first = analysed.findings[0]
         lines.append((inside.sum(), first.kind == "weak spot" and f"`{sub.title}`" in first.text))
     sizes, firsts = np.array(lines).T
     return {
@@ -53,7 +59,7 @@ def false_alarms(folder, analysed, file):
         for rng in map(np.random.default_rng, range(RANDOM_SEEDS)):
             objects["missed"] = pattern(rng)
             objects["taken_for"] = np.where(objects["missed"] & (rng.random(n) < 0.4), "another", None)
-            add_weak_spots(analysed, matched)
+            analysed = with_weak_spots(analysed, matched)
             alarms += any(spot.significant for spot in analysed.weak_spots)
         line[f"False alarms, {name}"] = f"{alarms / RANDOM_SEEDS:.1%}"
     return {"Slices": len(analysed.weak_spots), **line}
@@ -67,7 +73,7 @@ if __name__ == "__main__":
             "DETR on COCO": StudyFolder(study("detr")),
         }
         for name, folder in folders.items():
-            analysed = analyse(folder)
+            analysed = gather(Spaces(folder))
             lines.append(
                 {"Study": name} | planted(folder, analysed, file) | false_alarms(folder, analysed, file)
             )

@@ -21,45 +21,34 @@ if TYPE_CHECKING:
     from conceptlens.api.fit import demo, fit, run
     from conceptlens.api.layers import layers
     from conceptlens.api.study import Study, open_study
+    from conceptlens.concepts.vectors import ConceptVectors
+    from conceptlens.data.scenes import draw_scenes
 
 # Each name is imported on first use, because most of them need torch, and that takes seconds.
 _MODULES = {
-    "Discovery": "discovered",
-    "Study": "study",
-    "cavs": "discover",
-    "check": "check",
-    "compare": "compare",
-    "demo": "fit",
-    "describe": "describe",
-    "discover": "discover",
-    "fit": "fit",
-    "layers": "layers",
-    "open_discovery": "discovered",
-    "open_study": "study",
-    "run": "fit",
+    "ConceptVectors": "concepts.vectors",
+    "Discovery": "api.discovered",
+    "Study": "api.study",
+    "cavs": "api.discover",
+    "check": "api.check",
+    "compare": "api.compare",
+    "demo": "api.fit",
+    "describe": "api.describe",
+    "discover": "api.discover",
+    "draw_scenes": "data.scenes",
+    "fit": "api.fit",
+    "layers": "api.layers",
+    "open_discovery": "api.discovered",
+    "open_study": "api.study",
+    "run": "api.fit",
 }
-__all__ = [
-    "ConceptLensError",
-    "Discovery",
-    "Study",
-    "cavs",
-    "check",
-    "compare",
-    "demo",
-    "describe",
-    "discover",
-    "fit",
-    "layers",
-    "open_discovery",
-    "open_study",
-    "run",
-]
+__all__ = ["ConceptLensError", *_MODULES]
 
 
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.api.{_MODULES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from pathlib import Path
 from platformdirs import user_cache_dir
 
 PARTIAL = ".partial"
+_TEMPORARY = re.compile(r"\.[0-9a-f]{32}\.partial")
 
 
 def cache_dir(*parts: str) -> Path:
@@ -22,7 +24,7 @@ def cache_dir(*parts: str) -> Path:
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yields a temporary path that becomes `path` if the block ends without an error."""
-    temporary = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
+    temporary = path.with_name(f"{_partial_prefix(path)}{uuid.uuid4().hex[:16]}{PARTIAL}")
     try:
         yield temporary
         with temporary.open("rb+") as file:
@@ -34,6 +36,20 @@ def atomic(path: Path) -> Iterator[Path]:
         raise
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def is_partial(path: Path) -> bool:
+    """Whether this is a temporary file of `atomic`, which a killed process may leave behind."""
+    return _TEMPORARY.fullmatch(path.name) is not None
+
+
+def partials_of(path: Path) -> list[Path]:
+    """What killed attempts to write `path` have left beside it."""
+    return list(filter(is_partial, path.parent.glob(f"{_partial_prefix(path)}*")))
+
+
+def _partial_prefix(path: Path) -> str:
+    return f".{digest(os.fsencode(path.name))[:16]}"
 
 
 def digest(*parts: bytes | memoryview | str) -> str:

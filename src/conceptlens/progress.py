@@ -8,6 +8,8 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from conceptlens.options.spelling import for_caller
+
 T = TypeVar("T")
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False)
@@ -19,7 +21,7 @@ def printable(text: str) -> str:
 
 
 def note(message: str) -> None:
-    console.print(printable(message), soft_wrap=True)
+    console.print(printable(for_caller(message)), soft_wrap=True)
 
 
 @contextmanager

@@ -1,22 +1,24 @@
-"""Pieces of the sentences in findings and notes. Names stand in backticks."""
+"""Pieces of the sentences in findings, notes and errors. Names stand in backticks."""
 
 from collections.abc import Sequence
 
-from conceptlens.analysis.results import Estimate
-
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}s"
 
 
-def joined(parts: Sequence[str]) -> str:
-    return " and ".join([", ".join(parts[:-1]), parts[-1]] if len(parts) > 2 else parts)
+def joined(parts: Sequence[str], word: str = "and") -> str:
+    """`a, b and c`."""
+    if len(parts) < 2:
+        return "".join(parts)
+    return f"{', '.join(parts[:-1])} {word} {parts[-1]}"
 
 
 def listing(names: Sequence[str], most: int = 4) -> str:
-    rest = [f"{len(names) - most} more"] if len(names) > most else []
-    return joined([f"`{name}`" for name in names[:most]] + rest)
-
-
-def interval(estimate: Estimate) -> str:
-    return f"95% interval {estimate.low:.0%} to {estimate.high:.0%}"
+    """The first `most` names, and how many more there are."""
+    parts = [f"`{name}`" for name in names[:most]]
+    if len(names) > most:
+        parts.append(f"{len(names) - most} more")
+    return joined(parts)

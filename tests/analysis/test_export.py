@@ -108,7 +108,7 @@ def test_a_studys_own_files_are_safe(folder, cli, name):
 def test_only_an_earlier_export_is_replaced(study, tmp_path, name):
     path = study.export(study.export(tmp_path / name))
     path.write_text("mine")
-    with pytest.raises(ConceptLensError, match="not an earlier export"):
+    with pytest.raises(ConceptLensError, match="did not write it"):
         study.export(path)
     assert path.read_text() == "mine"
 
@@ -117,5 +117,5 @@ def test_an_export_that_became_the_label_file_is_safe(study, tmp_path):
     path = study.export(tmp_path / "suspects.json")
     study.folder.data = replace(study.folder.data, source=str(path))
     (tmp_path / "link.json").symlink_to(path)
-    with pytest.raises(ConceptLensError, match="label file"):
+    with pytest.raises(ConceptLensError, match="inputs"):
         study.export(tmp_path / "link.json")

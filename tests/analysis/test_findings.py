@@ -3,8 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from conceptlens.analysis.results import Estimate, Name, WeakSpot
-from conceptlens.findings.rules import findings
+from conceptlens.analysis.results import Name
+from conceptlens.failures.weak_spots import WeakSpot
+from conceptlens.stats.intervals import Estimate
 
 
 def kinds(study):
@@ -14,7 +15,7 @@ def kinds(study):
 def test_what_was_planted_is_found_and_nothing_else(planted):
     expected = ["confusion", "suspect labels", "labelled twice", "sub-concepts", "best layer", "worse layer"]
     assert kinds(planted) == expected
-    confusion, suspects, twice, split, best, worse = planted.results.findings
+    confusion, suspects, twice, split, best, worse = planted.results().findings
     assert sorted(confusion.concepts) == ["car", "truck"]
     assert sorted(suspects.rows) == [100, 130]
     assert sorted(twice.rows) == [0, 40]
@@ -27,11 +28,11 @@ def test_weak_spots_lead_and_names_are_used(planted):
     spot = WeakSpot("early", "dog", "dog: distant", np.arange(3), 40, rate, rate, 0.2, 1e-5, significant=True)
     parts = [
         replace(each, name=Name(text))
-        for each, text in zip(planted.results.best.sub_concepts, ["near", "far"], strict=True)
+        for each, text in zip(planted.results().best.sub_concepts, ["near", "far"], strict=True)
     ]
-    layers = {**planted.results.layers, "early": replace(planted.results.best, sub_concepts=parts)}
-    results = replace(planted.results, layers=layers, weak_spots=[spot, replace(spot, significant=False)])
-    texts = [finding.text for finding in findings(results)]
+    layers = {**planted.results().layers, "early": replace(planted.results().best, sub_concepts=parts)}
+    results = replace(planted.results(), layers=layers, weak_spots=[spot, replace(spot, significant=False)])
+    texts = [finding.text for finding in results.findings]
     assert texts[0] == "The model misses 61% of `dog: distant`, against 12% of other `dog` objects."
     assert "confuses" in texts[1]
     assert "The model splits `dog` into 2 sub-concepts: “near” and “far”." in texts
@@ -96,7 +97,7 @@ def test_a_study_that_allows_little_says_so(make, concepts, status, expected, sa
     vectors = np.random.default_rng(0).standard_normal((len(concepts), 8))
     study = make(vectors, list(concepts), status=[status] * len(concepts))
     assert kinds(study) == expected
-    assert said in " ".join(study.results.notes)
+    assert said in " ".join(study.results().notes)
     for by in ("layer", "concept", "supercategory", "pair", "k"):
         assert "distance" in study.metrics(by)
     assert len(study.outliers()) == (

@@ -98,8 +98,8 @@ def test_overlap_separation_and_cumulative_distance(case):
     assert_array_equal(metrics.overlapped(pairs), np.where(np.isnan(margins), NAN, margins > 0))
     known = ~np.isnan(pairs.closest)
     assert_allclose(d[pairs.closest_row[known], pairs.closest_other[known]], pairs.closest[known], atol=1e-6)
-    assert all(d[i, j] < nearest(i, [labels[i]]) for i, j in pairs.witnesses)
-    assert set(map(tuple, labels[pairs.witnesses])) == set(map(tuple, np.argwhere(overlap > 0)))
+    assert all(d[i, j] < nearest(i, [labels[i]]) for i, j in pairs.clearest_pairs)
+    assert set(map(tuple, labels[pairs.clearest_pairs])) == set(map(tuple, np.argwhere(overlap > 0)))
 
 
 @pytest.mark.parametrize("distance", distances.DISTANCES)

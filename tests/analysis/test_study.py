@@ -39,12 +39,12 @@ def test_tables_follow_the_chosen_distance_and_leave_out_failures(planted, dista
 
 def test_centroids(planted):
     vectors = planted.vectors()
-    assert_allclose(planted.gloces().loc["car"], vectors[:40].mean(0), atol=1e-6)
+    assert_allclose(planted.gloces().means.loc["car"], vectors[:40].mean(0), atol=1e-6)
     rows = planted.sub_concepts("dog")["rows"][1]
-    assert_allclose(planted.sgloces().loc[("dog", 2)], vectors[rows].mean(0), atol=1e-6)
+    assert_allclose(planted.sgloces().means.loc[("dog", 2)], vectors[rows].mean(0), atol=1e-6)
     mixed = planted.clusters()
     rows = mixed.samples.query("cluster == 0")["row"]
-    assert_allclose(planted.sgloces(mixed=True).iloc[0], vectors[rows].mean(0), atol=1e-6)
+    assert_allclose(planted.sgloces(mixed=True).means.iloc[0], vectors[rows].mean(0), atol=1e-6)
     assert mixed.purity.value == pytest.approx(
         np.average(mixed.table["purity"], weights=mixed.table["samples"])
     )
@@ -74,11 +74,11 @@ def test_objects_of_one_image_do_not_vouch_for_each_other(make):
 
 def test_a_large_study_is_sampled_and_the_rest_assigned(planted, monkeypatch):
     monkeypatch.setattr(space, "SAMPLE", 120)
-    results = Study(planted.path).results
+    results = Study(planted.path).results()
     layer = results.best
     assert len(layer.dendrogram.rows) == 120
     assert any("stratified sample of 120" in note for note in results.notes)
-    assert layer.precision == planted.results.best.precision
+    assert layer.precision == planted.results().best.precision
     assert len(set(layer.dendrogram.clusters[171:200])) == 1
     assert layer.dendrogram.clusters[279] == -1
     boats, cars = layer.coordinates[171:200], layer.coordinates[:40]

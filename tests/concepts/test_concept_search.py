@@ -10,14 +10,14 @@ from conceptlens.concepts.discovery.control import random_directions
 from conceptlens.concepts.discovery.effort import MEMORY, Effort
 from conceptlens.concepts.discovery.explain import explain
 from conceptlens.concepts.discovery.search import (
-    Settings,
-    Trial,
+    Hyperparameters,
+    SearchTrial,
     choose,
     distinct,
     find_concepts,
     search_space,
 )
-from conceptlens.concepts.discovery.task import Split, Task, reads_only_the_mean, split_rows, to_logits
+from conceptlens.concepts.discovery.task import ImageSplit, Task, reads_only_the_mean, split_rows, to_logits
 from conceptlens.concepts.discovery.training import closeness, likeness
 from conceptlens.errors import ConceptLensError
 
@@ -122,7 +122,10 @@ def test_duplicates_and_unused_concepts_are_dropped():
 
 def test_few_concepts_win_only_if_they_give_back_the_model():
     def trials(agreement):
-        return [Trial(Settings(30, 0, 1, 1), 0.9, 1, 0.1), Trial(Settings(10, 0, 1, 1), 0.9, agreement, 0.2)]
+        return [
+            SearchTrial(Hyperparameters(30, 0, 1, 1), 0.9, 1, 0.1),
+            SearchTrial(Hyperparameters(10, 0, 1, 1), 0.9, agreement, 0.2),
+        ]
 
     assert (choose(trials(1)), choose(trials(0.9))) == (1, 0)
 
@@ -130,8 +133,8 @@ def test_few_concepts_win_only_if_they_give_back_the_model():
 def test_given_values_replace_those_of_the_default_candidates():
     assert [search_space(classes)[0].count for classes in (2, 1000)] == [4, 10]
     assert search_space(2, count=[4, 8], threshold=[0.1], closeness=[1], separation=[2]) == [
-        Settings(4, 0.1, 1, 2),
-        Settings(8, 0.1, 1, 2),
+        Hyperparameters(4, 0.1, 1, 2),
+        Hyperparameters(8, 0.1, 1, 2),
     ]
     for wrong in ({"count": [2.5]}, {"threshold": [1]}, {"closeness": [float("nan")]}, {"count": []}):
         with pytest.raises(ConceptLensError):
@@ -141,7 +144,7 @@ def test_given_values_replace_those_of_the_default_candidates():
 @pytest.mark.parametrize("seed", range(5))
 def test_splits_are_disjoint_and_follow_every_class(seed):
     labels = torch.from_numpy(np.random.default_rng(seed).choice(5, 400, p=[0.5, 0.3, 0.1, 0.05, 0.05]))
-    split: Split = split_rows(labels, seed)
+    split: ImageSplit = split_rows(labels, seed)
     assert sorted(torch.cat([split.train, split.validation, split.test]).tolist()) == list(range(400))
     assert (labels[split.test].bincount() - labels.bincount() / 4).abs().max() < 3
 

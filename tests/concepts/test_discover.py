@@ -12,7 +12,7 @@ from synthetic import synthetic_study
 
 from conceptlens.api.discover import cavs, discover
 from conceptlens.api.discovered import open_discovery
-from conceptlens.concepts.discovery import run as pipeline
+from conceptlens.concepts.discovery import run as discovery
 from conceptlens.errors import ConceptLensError
 
 QUICK = {
@@ -131,10 +131,10 @@ def test_old_concepts_are_kept_only_for_the_same_input_and_replaced_only_on_requ
     with torch.no_grad():
         retrained.patches[0].weight.mul_(2)
     for change in ({"model": retrained}, {"layer": "mix"}, {"seed": 1}, {"unlabelled": True}):
-        with pytest.raises(ConceptLensError, match="--overwrite"):
+        with pytest.raises(ConceptLensError, match="`overwrite="):
             run(photos, out, **change)
     with monkeypatch.context() as patch:
-        patch.delattr(pipeline, "discover")
+        patch.delattr(discovery, "discover")
         assert np.array_equal(run(photos, out).vectors, found.vectors)
     assert run(photos, out, layer="mix", overwrite=True).record.layer.name == "mix"
 
@@ -206,7 +206,7 @@ def test_class_cavs_point_at_their_colours(cli, photos, tmp_path):
 
 def test_a_single_concept_needs_negatives(photos):
     options = {"layer": "mix", **OPTIONS}
-    with pytest.raises(ConceptLensError, match="--negatives"):
+    with pytest.raises(ConceptLensError, match="`negatives="):
         cavs(classifier(), photos / "red", **options)
     red = cavs(classifier(), photos / "red", negatives=photos / "blue", **options)
     assert red.names == ["red"] and red.vectors[0, 0] > 0 > red.vectors[0, 2]

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from conceptlens.failures.rates import Failures, chance_by_size, holm
+from conceptlens.failures.rates import Failures, chance_by_size
 from conceptlens.stats.paired import paired_change, replaced_share
+from conceptlens.stats.significance import holm
 
 
 def test_independent_objects_get_fishers_test():

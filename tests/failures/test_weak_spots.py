@@ -1,14 +1,19 @@
-import copy
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from detectors import planted_study, results, saved
 
-from conceptlens.analysis.analyse import analyse
+from conceptlens.analysis.space import Spaces
 from conceptlens.api.study import Study
 from conceptlens.failures.predictions import outcomes
-from conceptlens.failures.weak_spots import add_weak_spots
-from conceptlens.findings.rules import findings
+from conceptlens.failures.weak_spots import find_weak_spots
+from conceptlens.findings.results import gather
+
+
+def with_weak_spots(results, matched):
+    spots, notes = find_weak_spots(results.best, matched)
+    return replace(results, weak_spots=spots, notes=notes)
 
 
 @pytest.fixture(scope="module")
@@ -18,17 +23,15 @@ def planted(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def analysed(planted):
-    return analyse(planted[0])
+    return gather(Spaces(planted[0]))
 
 
 @pytest.fixture
 def judge(planted, analysed, tmp_path):
     def run(missed=None, called=None):
-        found = copy.deepcopy(analysed)
-        add_weak_spots(
-            found, outcomes(planted[0], saved(tmp_path / "r.json", results(planted[0], missed, called)))
+        return with_weak_spots(
+            analysed, outcomes(planted[0], saved(tmp_path / "r.json", results(planted[0], missed, called)))
         )
-        return found
 
     return run
 
@@ -44,7 +47,7 @@ def test_a_planted_failure_is_the_first_finding(planted, judge):
     assert spot.misses.control == pytest.approx(missed[cars & (group == 0)].mean())
     assert spot.misses.low < 0.6 < spot.misses.high
     assert missed[spot.rows[:5]].all()
-    first = findings(found)[0]
+    first = found.findings[0]
     assert first.kind == "weak spot" and f"{spot.misses.value:.0%} of `car: group 2`" in first.text
 
 
@@ -59,7 +62,7 @@ def test_failing_outliers_are_a_weak_spot(planted, analysed, judge):
     unusual = analysed.best.outliers.groupby("concept")["row"].head(10)
     spot = (found := judge(np.isin(np.arange(len(planted[1])), unusual))).weak_spots[0]
     assert (spot.concept, spot.significant, spot.misses.control) == (None, True, 0)
-    assert "None" not in findings(found)[0].text
+    assert "None" not in found.findings[0].text
 
 
 def test_size_accounts_for_a_slice_of_small_objects(planted, analysed, tmp_path):
@@ -67,22 +70,18 @@ def test_size_accounts_for_a_slice_of_small_objects(planted, analysed, tmp_path)
     rng = np.random.default_rng(0)
     size = rng.normal(np.where(group, -6, -3), 1)
     missed = rng.random(len(group)) < 1 / (1 + np.exp(1.5 * (size + 5)))
-    matched, found = (
-        outcomes(folder, saved(tmp_path / "r.json", results(folder, missed))),
-        copy.deepcopy(analysed),
-    )
+    matched = outcomes(folder, saved(tmp_path / "r.json", results(folder, missed)))
     matched.objects["area"] = np.exp(size)
-    add_weak_spots(found, matched)
+    found = with_weak_spots(analysed, matched)
     assert found.weak_spots[0].significant and found.weak_spots[0].size_explains
 
 
 def test_misses_that_strike_whole_images_at_random_give_no_weak_spot(planted, analysed, tmp_path):
     folder, _ = planted
     matched, alarms = outcomes(folder, saved(tmp_path / "r.json", results(folder))), 0
-    found = copy.deepcopy(analysed)
     for seed in range(30):
         matched.objects["missed"] = (np.random.default_rng(seed).random(120) < 0.3).repeat(6)
-        add_weak_spots(found, matched)
+        found = with_weak_spots(analysed, matched)
         alarms += found.weak_spots[0].significant
     assert alarms <= 1
 
@@ -98,7 +97,7 @@ def test_a_study_too_small_for_slices_says_so(tmp_path):
     study = Study(folder.path)
     table = study.weak_spots(saved(tmp_path / "r.json", results(folder)))
     assert table.empty and "misses_control" in table
-    assert any(note.startswith("0 slices") for note in study.results.notes)
+    assert any(note.startswith("0 slices") for note in study.results(predictions=results(folder)).notes)
 
 
 def test_the_report_leads_with_the_weak_spot(planted, cli, tmp_path):

@@ -149,10 +149,4 @@ def test_a_module_and_images_in_memory_give_the_same_vectors(labels, clean, tmp_
 def test_the_command_prints_one_json_document(labels, tmp_path, cli):
     result = cli("fit", tiny.MODEL, labels, "-o", tmp_path / "study", *tiny.ARGUMENTS, "--json").json
     assert (result["samples"], result["layers"]) == (90, ["2", "4"])
-    assert json.loads((tmp_path / "study/manifest.json").read_text())["format"] == 1
-
-
-def test_a_misspelt_option_is_named(labels, tmp_path):
-    with pytest.raises(cl.ConceptLensError, match=r"'recipy'.*recipe"):
-        tiny.fit(labels, tmp_path / "study", recipy="paper")
-    assert not (tmp_path / "study").exists()
+    assert json.loads((tmp_path / "study/manifest.json").read_text())["format"] == 2

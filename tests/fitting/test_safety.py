@@ -155,7 +155,7 @@ def test_damaged_statistics_are_never_used(labels, study):
 
 def test_a_newer_format_is_refused(labels, study, cli):
     manifest = json.loads((study / "manifest.json").read_text())
-    (study / "manifest.json").write_text(json.dumps(manifest | {"format": 2, "layers": None}))
+    (study / "manifest.json").write_text(json.dumps(manifest | {"format": 3, "layers": None}))
     for command in (["metrics", study], ["fit", tiny.MODEL, labels, "-o", study]):
         outcome = cli(*command)
         assert outcome.code == 2 and "Upgrade conceptlens" in outcome.err

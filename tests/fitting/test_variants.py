@@ -74,9 +74,9 @@ def test_a_pull_draws_vectors_to_their_concepts_gloce_and_says_so(labels, tmp_pa
     options = {"recipe": "paper", "layers": "4", "resolution": 32}
     free = tiny.fit(labels, tmp_path / "free", **options)
     pulled = tiny.fit(labels, tmp_path / "pulled", toward=free.path, start="global", pull=0.01, **options)
-    gloces = free.gloces().loc[free.samples["concept"]].to_numpy()
+    gloces = free.gloces().means.loc[free.samples["concept"]].to_numpy()
     before, after = (np.nanmean(np.linalg.norm(each.vectors() - gloces, axis=1)) for each in (free, pulled))
     assert after < before / 2
     assert "labels have thus shaped" in pulled.folder.data.notes[-1]
-    with pytest.raises(cl.ConceptLensError, match="--toward"):
+    with pytest.raises(cl.ConceptLensError, match="`toward="):
         tiny.fit(labels, tmp_path / "none", pull=1, **options)

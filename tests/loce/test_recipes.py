@@ -6,7 +6,7 @@ import torch
 from conceptlens.errors import ConceptLensError
 from conceptlens.loce import resample, thresholds
 from conceptlens.loce.probe import Probe
-from conceptlens.loce.recipe import Recipe
+from conceptlens.loce.settings import FitSettings
 from conceptlens.loce.targets import Mask, Targets, as_views
 from conceptlens.loce.whitening import Moments
 
@@ -37,7 +37,7 @@ def ridge_probe(grids, device="cpu"):
     moments.add(grids[:1].to(device))
     moments.add(grids[1:].to(device))
     whitening = moments.whitening()
-    return Probe(Recipe(), type(whitening)(whitening.mean.to(device), whitening.matrix.to(device)))
+    return Probe(FitSettings(), type(whitening)(whitening.mean.to(device), whitening.matrix.to(device)))
 
 
 @pytest.mark.parametrize("size", [(480, 640), (37, 301), (100, 100), (1, 250)])
@@ -53,7 +53,9 @@ def test_masks_are_resized_as_stated(size):
 @pytest.mark.parametrize("loss", ["paper", "cross-entropy", "dice"])
 def test_descent_equals_autograd_on_resized_channels(loss, device):
     grids, masks, voids, targets = batch(device=device)
-    vectors = Probe(Recipe("paper", loss=loss, resolution=40)).fit(as_views(grids.to(device)), targets).cpu()
+    vectors = (
+        Probe(FitSettings("paper", loss=loss, resolution=40)).fit(as_views(grids.to(device)), targets).cpu()
+    )
     for vector, image, mask, void in zip(vectors, targets.images, masks, voids, strict=True):
         weight = 1 if void is None else literal.area_average(~void, (40, 40))
         cover = literal.area_average(mask, (40, 40))
@@ -64,7 +66,7 @@ def test_descent_equals_autograd_on_resized_channels(loss, device):
 
 def test_released_takes_alpha_from_the_blurred_masks_support():
     grids, masks, _, targets = batch(size=(300, 420))
-    vector = Probe(Recipe("released")).fit(as_views(grids), targets)[0]
+    vector = Probe(FitSettings("released")).fit(as_views(grids), targets)[0]
     soft = literal.released_mask(masks[0], 100)
     expected = literal.descent(grids[0].double(), soft, alpha=1 - (soft > 0).double().mean())
     assert np.allclose(vector, expected, atol=5e-3)
@@ -73,7 +75,7 @@ def test_released_takes_alpha_from_the_blurred_masks_support():
 def test_start_from_and_pull_toward_a_global_vector():
     grids, masks, _, targets = batch()
     toward = torch.randn(5, 24, generator=torch.Generator().manual_seed(0))
-    recipe = Recipe("paper", start="global", pull=0.01, resolution=40)
+    recipe = FitSettings("paper", start="global", pull=0.01, resolution=40)
     vector = Probe(recipe).fit(as_views(grids), targets, toward=toward)[1]
     cover = literal.area_average(masks[1], (40, 40))
     expected = literal.descent(grids[0].double(), cover, start=toward[1], pull=0.01, toward=toward[1])
@@ -83,10 +85,10 @@ def test_start_from_and_pull_toward_a_global_vector():
 @pytest.mark.parametrize("start", ["ones", "uniform", "normal"])
 def test_a_start_depends_on_the_samples_seed_alone(start):
     grids, _, _, targets = batch()
-    probe = Probe(Recipe("paper", start=start, resolution=20))
+    probe = Probe(FitSettings("paper", start=start, resolution=20))
     together = probe.fit(as_views(grids), targets, [5, 6, 7, 8, 9])
     alone = probe.fit(as_views(grids), Targets([2], targets.masks[3:4], [None], CPU), [8])
-    from_zero = Probe(Recipe("paper", resolution=20)).fit(as_views(grids), targets)
+    from_zero = Probe(FitSettings("paper", resolution=20)).fit(as_views(grids), targets)
     assert np.allclose(together[3], alone[0], atol=5e-3)
     assert not np.allclose(together, from_zero, atol=0.1)
 
@@ -146,5 +148,5 @@ def test_a_dead_or_broken_grid_fails_its_own_fits_only(value):
 
 
 def test_options_of_the_paper_recipe_are_refused_for_ridge():
-    with pytest.raises(ConceptLensError, match="--recipe paper"):
-        Recipe(loss="dice")
+    with pytest.raises(ConceptLensError, match="--recipe=paper"):
+        FitSettings.chosen({"loss": "dice"})

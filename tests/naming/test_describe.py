@@ -114,7 +114,7 @@ def test_the_command_prints_json_writes_the_crops_and_counts_what_it_skips(
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "either --vectors"),
+        ({}, "either `vectors="),
         ({"vectors": np.ones((2, 4))}, "has 3 channels"),
         ({"vectors": np.ones((0, 3))}, "has 3 channels"),
         ({"vectors": [[1, 0, 0], [0, np.nan, 0]]}, "Vector 1 is zero or not finite"),

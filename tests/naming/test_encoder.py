@@ -7,7 +7,7 @@ import pytest
 import torch
 from PIL import Image
 
-from conceptlens.data.images import file_digest
+from conceptlens.data.image_file import ImageFile
 from conceptlens.errors import ConceptLensError
 from conceptlens.naming.cache import EmbeddingCache
 from conceptlens.naming.checkpoint import EncoderUnavailable
@@ -18,7 +18,7 @@ from conceptlens.naming.vocabulary import SHIPPED, load_words, prompt, shipped_e
 
 def picture(path, seed=0):
     Image.fromarray(np.random.default_rng(seed).integers(256, size=(40, 60, 3), dtype=np.uint8)).save(path)
-    return Crop(path, file_digest(path), (40, 60), (10, 4, 42, 36))
+    return Crop(ImageFile.at(path), (10, 4, 42, 36))
 
 
 def test_clip_gives_what_transformers_gives(clip, tmp_path):
@@ -65,7 +65,7 @@ def test_a_crop_of_a_large_turned_jpeg_shows_the_right_part(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6
     shown.transpose(Image.Transpose.ROTATE_90).save(path := tmp_path / "a.jpg", exif=exif)
-    crop = Crop(path, file_digest(path), (1600, 800), (400, 800, 800, 1200)).read(100)
+    crop = Crop(ImageFile.at(path), (400, 800, 800, 1200)).read(100)
     assert crop.size == (100, 100)
     np.testing.assert_allclose(np.asarray(crop).mean((0, 1)), (255, 0, 0), atol=8)
 
@@ -83,13 +83,6 @@ assert not {"torch", "transformers"} & set(sys.modules)
     assert [each.wait() for each in writers] == [0, 0]
     found = EmbeddingCache("shared").read(map(str, range(40)))
     assert [found[str(n)].tolist() for n in range(40)] == [[n] * 8 for n in range(40)]
-
-
-def test_a_damaged_cache_is_named():
-    cache = EmbeddingCache("damaged")
-    cache.path.write_bytes(b"not a database" * 100)
-    with pytest.raises(ConceptLensError, match=r"damaged\.sqlite.*Delete it"):
-        cache.read(["key"])
 
 
 def test_unusable_encoders_are_refused(clip, tmp_path):

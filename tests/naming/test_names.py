@@ -7,11 +7,11 @@ from PIL import Image
 from scipy.stats import mannwhitneyu
 
 import conceptlens as cl
-from conceptlens.analysis.analyse import analyse
+from conceptlens.analysis.space import Spaces
 from conceptlens.data.images import file_digest
 from conceptlens.errors import ConceptLensError
+from conceptlens.findings.results import gather
 from conceptlens.naming.encoder import Encoder
-from conceptlens.naming.names import add_names
 from conceptlens.naming.traits import Traits
 
 # Concept, the direction of its LoCEs, colour and side. Cyan and blue are one hue to the measured traits.
@@ -49,8 +49,7 @@ def folder(tmp_path, monkeypatch):
 
 def named(folder, **options):
     """The results, and the names by the number of the planted group."""
-    results = analyse(folder)
-    add_names(folder, results, **options)
+    results = gather(Spaces(folder), {"names": True, **options})
     return results, {int(each.members[0]) // EACH: each.name for each in results.best.sub_concepts}
 
 
@@ -78,14 +77,17 @@ def test_a_second_naming_needs_neither_the_encoder_nor_the_images(folder, colour
 
 def test_without_the_encoder_the_report_has_traits_and_says_why(folder, tmp_path):
     study = cl.open_study(folder.path)
-    page = study.report(encoder=str(tmp_path / "absent")).read_text("utf-8")
+    report = study.report(encoder=str(tmp_path / "absent"))
+    page = report.read_text("utf-8")
     assert "bird: small" in page
     assert "could not be downloaded" in page
-    assert not any(each.name.words for each in study.results.best.sub_concepts)
+    assert not any(each.name.words for each in report.results.best.sub_concepts)
 
 
 def test_a_lost_image_costs_only_its_own_crop(folder, colour_naming):
-    typical = next(each for each in analyse(folder).best.sub_concepts if each.members[0] < EACH).members[0]
+    typical = next(
+        each for each in gather(Spaces(folder)).best.sub_concepts if each.members[0] < EACH
+    ).members[0]
     folder.image_path(typical).unlink()
     results, names = named(folder, **colour_naming)
     assert names[0].words[0][0] == "cyan"

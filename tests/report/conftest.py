@@ -1,6 +1,7 @@
 import pytest
 from report.studies import planted
 
+from conceptlens.outputs import PAGE, Output
 from conceptlens.report.study import write_report
 
 
@@ -12,4 +13,4 @@ def planted_study(tmp_path_factory):
 @pytest.fixture(scope="session")
 def planted_report(planted_study):
     folder, results = planted_study
-    return write_report(folder, results, folder.path / "report.html")
+    return write_report(results, Output(folder.path / "report.html", PAGE))

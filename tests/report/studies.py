@@ -1,11 +1,15 @@
 """Generated studies with known content, for the report's tests."""
 
+from dataclasses import replace
+
 import numpy as np
 from synthetic import synthetic_study
 
-from conceptlens.analysis.analyse import analyse
-from conceptlens.analysis.results import Estimate, Name, WeakSpot
-from conceptlens.findings.rules import findings
+from conceptlens.analysis.results import Name
+from conceptlens.analysis.space import Spaces
+from conceptlens.failures.weak_spots import WeakSpot
+from conceptlens.findings.results import gather
+from conceptlens.stats.intervals import Estimate
 
 SCRIPT = "</script><script>alert(1)</script>"
 LINK = '<a href="x">a</a><img src=x onerror=alert(1)>'
@@ -37,18 +41,16 @@ def planted(path):
         path, layers, concepts, images=images, boxes=boxes, status=status, context=context, pictures=200
     )
     folder.manifest.settings["backgrounds"] = 4
-    results = analyse(folder)
+    results = gather(Spaces(folder))
     first, second = results.best.sub_concepts
-    first.name = Name(
-        "parked", [("parked", 3.0), (LINK, 2.0)], first.members[:-5:-1].tolist(), ["small: 1%"], True
-    )
-    second.name = Name(None)
+    words = [("parked", 3.0), (LINK, 2.0)]
+    first = replace(first, name=Name("parked", words, first.members[:-5:-1].tolist(), ["small: 1%"], True))
+    best = replace(results.best, sub_concepts=[first, replace(second, name=Name(None))])
     rates = Estimate(0.61, 0.4, 0.8, 0.12), Estimate(0.0, 0.0, 0.1, 0.0)
-    results.weak_spots = [
-        WeakSpot(results.best_layer, "car", first.title, first.members, 30, *rates, 0.2, 1e-4, True)
-    ]
-    results.findings = findings(results)
-    return folder, results
+    spot = WeakSpot(results.best_layer, "car", first.title, first.members, 30, *rates, 0.2, 1e-4, True)
+    return folder, replace(
+        results, layers={**results.layers, best.layer: best}, weak_spots=[spot], names_missing=None
+    )
 
 
 def scattered(path, concepts, **options):
@@ -57,4 +59,4 @@ def scattered(path, concepts, **options):
     labels = np.unique(concepts, return_inverse=True)[1]
     vectors = rng.normal(size=(labels.max() + 1, 16))[labels] + 0.5 * rng.normal(size=(len(labels), 16))
     folder = synthetic_study(path, vectors, concepts, **options)
-    return folder, analyse(folder)
+    return folder, gather(Spaces(folder))

@@ -12,6 +12,10 @@ from conceptlens.report.palette import colour, marker
 pytestmark = pytest.mark.filterwarnings("ignore:Glyph")
 
 
+def drawn(name, _, results, **options):
+    return draw(name, results, options)
+
+
 def svg(figure):
     with matplotlib.rc_context({"svg.fonttype": "none"}):
         figure.savefig(text := StringIO(), format="svg")
@@ -30,30 +34,30 @@ def svg(figure):
     ],
 )
 def test_dollar_signs_stay_text(planted_study, name, options):
-    assert r">$\oops$ " in svg(draw(name, *planted_study, **options))
+    assert r">$\oops$ " in svg(drawn(name, *planted_study, **options))
 
 
 def test_the_figures_show_the_results(planted_study):
     results = planted_study[1]
-    cells = draw("heat_map", *planted_study, concepts=[SCRIPT, LINK]).axes[0].images[0].get_array()
+    cells = drawn("heat_map", *planted_study, concepts=[SCRIPT, LINK]).axes[0].images[0].get_array()
     assert cells[0, 1] == results.best.overlap_matrix[tuple(map(results.concepts.index, (SCRIPT, LINK)))]
 
-    lines = draw("precision_curves", *planted_study).axes[0].lines
+    lines = drawn("precision_curves", *planted_study).axes[0].lines
     assert np.allclose(lines[0].get_ydata(), results.layers["early"].curves["precision"])
 
-    panels = draw("loce_map", *planted_study).axes
+    panels = drawn("loce_map", *planted_study).axes
     assert len(panels[2].patches) == results.best.ellipses["concept"].isna().sum() > 0
 
-    found = draw("retrieval", *planted_study, rows=[0], top=2).axes
+    found = drawn("retrieval", *planted_study, rows=[0], top=2).axes
     assert [axes.get_xlabel() for axes in found[1:]] == ["car", "car"]
 
 
 def test_one_sample_gives_a_figure_or_a_reason(tmp_path):
     study = scattered(tmp_path, ["cat"])
     for name in FIGURES.keys() - {"dendrogram"}:
-        assert draw(name, *study).axes
+        assert drawn(name, *study).axes
     with pytest.raises(ConceptLensError, match="fewer than two"):
-        draw("dendrogram", *study)
+        drawn("dendrogram", *study)
 
 
 @pytest.mark.parametrize(
@@ -69,7 +73,7 @@ def test_one_sample_gives_a_figure_or_a_reason(tmp_path):
 )
 def test_mistakes_are_named(planted_study, name, options, message):
     with pytest.raises(ConceptLensError, match=message):
-        draw(name, *planted_study, **options)
+        drawn(name, *planted_study, **options)
 
 
 def test_eighty_concepts_look_different():

@@ -10,6 +10,7 @@ from report.studies import DOLLARS, EACH, FORMULA, LINK, SCRIPT, scattered
 
 from conceptlens.api.notebook import Page
 from conceptlens.data import masks
+from conceptlens.outputs import PAGE, Output
 from conceptlens.report.study import write_report
 
 VIEWS = ["Confusions", "Sub-concepts", "Labels", "Outliers", "Map", "Tree", "Concepts", "Layers", "About"]
@@ -220,8 +221,8 @@ def test_hostile_names_stay_text(page):
     ],
 )
 def test_a_tiny_study_says_what_is_missing(open_page, tmp_path, concepts, status, said):  # noqa: F811
-    folder, results = scattered(tmp_path / "study", concepts, status=status)
-    page = open_page(write_report(folder, results, tmp_path / "report.html"))
+    _, results = scattered(tmp_path / "study", concepts, status=status)
+    page = open_page(write_report(results, Output(tmp_path / "report.html", PAGE)))
     expect(page.locator(".notes")).to_contain_text(said)
     for view in VIEWS:
         visit(page, view)

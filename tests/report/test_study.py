@@ -12,13 +12,15 @@ import pytest
 from PIL import Image
 from report.studies import scattered
 
-from conceptlens.report import evidence, pictures, study
+from conceptlens.data import image_file
+from conceptlens.outputs import PAGE, Output
+from conceptlens.report import pictures, selection, study
 from conceptlens.report.framing import window
 from conceptlens.report.privacy import file_name, without_folders
 
 
 def written(folder, results):
-    html = study.write_report(folder, results, folder.path / "other.html").read_text(encoding="utf-8")
+    html = study.write_report(results, Output(folder.path / "other.html", PAGE)).read_text(encoding="utf-8")
     text, _, rest = html.partition('<script id="data" type="application/json">')
     return text, json.loads(rest.partition("</script>")[0])
 
@@ -78,8 +80,8 @@ def test_missing_and_changed_images_are_named_and_never_shown(tmp_path):
 def test_an_image_is_decoded_once_and_a_small_object_gets_a_close_up(tmp_path, monkeypatch):
     boxes = [(0, 0, 128, 90), (100, 60, 120, 80)]
     folder, results = scattered(tmp_path, ["large", "small"], images=[0, 0], boxes=boxes)
-    calls, read_image = [], pictures.read_image
-    monkeypatch.setattr(pictures, "read_image", lambda *given: calls.append(given) or read_image(*given))
+    calls, read_image = [], image_file.read_image
+    monkeypatch.setattr(image_file, "read_image", lambda *given: calls.append(given) or read_image(*given))
     monkeypatch.setattr(pictures, "SCENE_SIDES", (64, 64))
     monkeypatch.setattr(pictures, "CLOSE_UP_SIDE", 48)
     made = pictures.make_pictures(folder, results, [0, 1], 10**6)
@@ -106,7 +108,7 @@ def test_a_window_is_a_square_in_the_image_that_holds_the_main_object():
 
 def test_a_large_study_is_sampled_in_favour_of_its_findings_and_says_so(planted_study, monkeypatch):
     folder, results = planted_study
-    monkeypatch.setattr(evidence, "MAP_POINTS", 40)
+    monkeypatch.setattr(selection, "MAP_POINTS", 40)
     monkeypatch.setattr(study, "picture_budget", lambda folder: 25_000)
     text, data = written(folder, results)
     pictured = {each["row"] for each in data["pictures"]}

@@ -1,35 +1,36 @@
 """Runs every analysis of a study that needs only its LoCEs."""
 
 from collections.abc import Iterator
+from types import MappingProxyType
 
 import numpy as np
 
 from conceptlens.analysis import metrics, scores, tables
 from conceptlens.analysis.clusters import Clusters, adaptive_clusters
 from conceptlens.analysis.ranking import layer_ranking
-from conceptlens.analysis.results import LayerResults, Results
+from conceptlens.analysis.results import Analysis, LayerResults
 from conceptlens.analysis.space import Space, Spaces
-from conceptlens.audit.twice import labelled_twice
-from conceptlens.findings.rules import findings
 from conceptlens.progress import track
-from conceptlens.store.folder import StudyFolder
+from conceptlens.stats.significance import ENOUGH
 from conceptlens.wording import counted, listing
 
 NEIGHBOURS = 10
 
 
-def analyse(study: StudyFolder | Spaces) -> Results:
-    """The results with their findings, without names and weak spots."""
-    spaces = study if isinstance(study, Spaces) else Spaces(study)
+def analyse(spaces: Spaces) -> Analysis:
     clusters, layers = {}, {}
     for layer in track(spaces.folder.layers, "Analysing layers"):
         clusters[layer] = adaptive_clusters(spaces[layer])
         layers[layer] = _layer(spaces[layer], clusters[layer])
-    ranking, doubles = layer_ranking(spaces, clusters), labelled_twice(spaces.folder)
-    results = Results(spaces.concepts, spaces.distance, spaces.k, layers, ranking, spaces.best_layer, doubles)
-    results.notes = list(notes(spaces))
-    results.findings = findings(results)
-    return results
+    return Analysis(
+        concepts=spaces.concepts,
+        distance=spaces.distance,
+        k=spaces.k,
+        layers=MappingProxyType(layers),
+        ranking=layer_ranking(spaces, clusters),
+        best_layer=spaces.best_layer,
+        notes=tuple(notes(spaces)),
+    )
 
 
 def _layer(space: Space, clusters: Clusters | None) -> LayerResults:
@@ -52,12 +53,11 @@ def _layer(space: Space, clusters: Clusters | None) -> LayerResults:
         overlap_matrix=metrics.overlap_matrix(pairs, space.labels),
         overlap_control=scores.overlap_control(space),
         separation_matrix=metrics.pairwise_separation(pairs, space.labels),
-        confused_pairs=tables.witness_table(space),
+        confused_pairs=tables.clearest_pair_table(space),
         confusions=tables.confusions(space),
         dendrogram=clusters.dendrogram if clusters else None,
         sub_concepts=tables.sub_concept_list(space),
         outliers=tables.outlier_table(space),
-        suspects=tables.suspect_table(space),
     )
 
 
@@ -92,5 +92,5 @@ def notes(spaces: Spaces, only: str | None = None) -> Iterator[str]:
             "Overlap, separation, outliers and suspect labels cannot be computed below two usable samples: "
             f"{listing(lone, 8)}."
         )
-    if few := concepts[(sizes >= 2) & (best.image_counts < scores.ENOUGH)].tolist():
-        yield f"Concepts in fewer than {scores.ENOUGH} images are too rare for a finding: {listing(few, 8)}."
+    if few := concepts[(sizes >= 2) & (best.image_counts < ENOUGH)].tolist():
+        yield f"Concepts in fewer than {ENOUGH} images are too rare for a finding: {listing(few, 8)}."

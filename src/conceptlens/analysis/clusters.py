@@ -10,18 +10,18 @@ import pandas as pd
 
 from conceptlens.analysis.hierarchy import LINKAGES, PURE, SMALL, Tree, majorities, shuffled_purity
 from conceptlens.analysis.partitions import agreement, factor_clusters, mixture_clusters
-from conceptlens.analysis.results import Dendrogram, Estimate
+from conceptlens.analysis.results import Dendrogram
 from conceptlens.analysis.space import Space
 from conceptlens.analysis.tables import identified
 from conceptlens.errors import ConceptLensError, unknown
 from conceptlens.stats.indexing import centroids, members
-from conceptlens.stats.intervals import MUTUAL, share_interval
+from conceptlens.stats.intervals import MUTUAL, Estimate, share_interval
 
 METHODS = (*LINKAGES, "mixture", "nmf")
 MOST_COMPONENTS = 200
 
 
-@dataclass
+@dataclass(frozen=True)
 class Clusters:
     """A partition of the LoCEs of some concepts. Where they are many, it was found on a stratified sample."""
 

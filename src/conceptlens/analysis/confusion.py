@@ -8,14 +8,14 @@ pick each other as neighbours, or they are alike to each other while both are ap
 import numpy as np
 from scipy.special import bdtrc
 
-from conceptlens.analysis.metrics import ratio
 from conceptlens.analysis.pairs import Pairs
+from conceptlens.stats.indexing import ratio
 from conceptlens.stats.intervals import MUTUAL, wilson_ends
+from conceptlens.stats.significance import SEARCH, significant
 
 # A pair's mixing is the sum of its two overlaps: 0 for concepts that are apart, and about 1 for the same.
 APART, MIXED = 0.1, 0.3
 ALIKE = 0.4  # of the overlap under shuffled labels, both ways
-ALPHA = 0.02
 
 
 def confused(
@@ -35,7 +35,7 @@ def confused(
     mixing, surely = overlap + overlap.T, low + low.T
     shares, chances = rivals / counts[:, None], np.minimum(ratio(counts, len(labels) - counts[:, None]), 1)
     p_values = bdtrc(np.round(shares * sizes).astype(int) - 1, sizes, chances)
-    picks = p_values * len(judged) * (len(judged) - 1) < ALPHA
+    picks = significant(p_values, SEARCH, len(judged) * (len(judged) - 1))
     alike = (low >= ALIKE * counts / (counts + counts[:, None])) & (mixing < APART).any(1, keepdims=True)
     stands_out = picks | picks.T | (alike & alike.T) | (len(judged) == 2)
 

@@ -1,17 +1,15 @@
-"""Gaussian mixtures with full covariances on a two-dimensional map, their size chosen by BIC.
-
-A Gaussian's log-density is linear in φ = (1, x, y, x², xy, y²), so each half of an EM step is one product.
-"""
+"""Gaussian mixtures with full covariances on a two-dimensional map, their size chosen by BIC."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from conceptlens.analysis.hierarchy import Tree
+from conceptlens.analysis.partitions import unconverged_is_fine
+from conceptlens.stats.indexing import members
 
 POINTS_PER_COMPONENT = 5
 RIDGE = 0.005  # added to the variances, in the map's units, so that no component collapses onto a line
-STEPS, TOLERANCE = 100, 1e-3
 
 
 @dataclass(frozen=True)
@@ -66,28 +64,19 @@ def best_mixture(points: np.ndarray, most: int) -> Mixture:
 
 def fit_mixture(points: np.ndarray, start: np.ndarray) -> Mixture:
     """EM from the partition `start`."""
-    n, count, centre = len(points), int(start.max()) + 1, points.mean(0)
-    x, y = (points - centre).T
-    features = np.array([np.ones(n), x, y, x * x, x * y, y * y])
-    shares, previous = (np.arange(count)[:, None] == start).astype(float), -np.inf
-    for _ in range(STEPS):
-        moments = features @ shares.T
-        mass = moments[0] + 1e-10
-        mx, my, xx, xy, yy = moments[1:] / mass
-        xx, xy, yy = xx - mx * mx + RIDGE, xy - mx * my, yy - my * my + RIDGE
-        determinant = xx * yy - xy * xy
-        a, b, c = yy / determinant, -xy / determinant, xx / determinant
-        u, v = a * mx + b * my, b * mx + c * my
-        constant = np.log(mass / (2 * np.pi * n)) - (np.log(determinant) + u * mx + v * my) / 2
-        log_density = np.array([constant, u, v, -a / 2, -b, -c / 2]).T @ features
-        peak = log_density.max(0)
-        shares = np.exp(np.maximum(log_density - peak, -60))
-        total = shares.sum(0)
-        shares /= total
-        likelihood = float(np.mean(peak + np.log(total)))
-        if likelihood - previous < TOLERANCE:
-            break
-        previous = likelihood
-    covariances = np.array([[xx, xy], [xy, yy]]).transpose(2, 0, 1)
-    bic = (6 * count - 1) * np.log(n) - 2 * n * likelihood
-    return Mixture(mass / n, np.column_stack([mx, my]) + centre, covariances, shares.argmax(0), bic)
+    from sklearn.mixture import GaussianMixture
+
+    parts = [points[rows] for rows in members(start)]
+    covariances = np.array([np.cov(part.T, bias=True) + RIDGE * np.eye(2) for part in parts])
+    mixture = GaussianMixture(
+        len(parts),
+        reg_covar=RIDGE,
+        weights_init=np.bincount(start) / len(points),
+        means_init=[part.mean(0) for part in parts],
+        precisions_init=np.linalg.inv(covariances),
+    )
+    with unconverged_is_fine():
+        labels = mixture.fit_predict(points)
+    # `mixture.bic` would score all points again. Each component has 6 parameters, and the weights sum to 1.
+    bic = (6 * len(parts) - 1) * np.log(len(points)) - 2 * len(points) * mixture.lower_bound_
+    return Mixture(mixture.weights_, mixture.means_, mixture.covariances_, labels, bic)

@@ -1,8 +1,7 @@
-"""Writes a study's LoCEs as a table, or its suspect annotations as a COCO file."""
+"""Writes a study's LoCEs as a table."""
 
 import json
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
@@ -13,73 +12,21 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from conceptlens.analysis.space import Space, Spaces
-from conceptlens.audit import coco_export as suspect_file
-from conceptlens.errors import ConceptLensError
-from conceptlens.files import atomic
+from conceptlens.outputs import Output
 from conceptlens.progress import bar
-from conceptlens.store import index, manifest, shards
-from conceptlens.store.folder import CACHE, StudyFolder
 
-SUFFIXES = (".parquet", ".csv", ".json")
 FIRST_COLUMNS = ["image", "concept", "layer"]
 NUMBERS_AT_ONCE = 2**20  # of the vectors in one row group
 FORMULA = r"^(\s*[=+\-@]|[\t\r\n])"
 
 
-def export(
-    spaces: Spaces,
-    path: Path | str,
-    layer: str | None = None,
-    *,
-    analysis: bool = True,
-    top: int | None = None,
-) -> Path:
-    """The suffix says what is written. A table has every layer by default, and a COCO file the best."""
-    path, folder = Path(path), spaces.folder
-    suffix = path.suffix.lower()
-    if suffix not in SUFFIXES:
-        raise ConceptLensError(
-            f"Cannot export to {path}. Use .parquet or .csv for the LoCEs, or .json for suspect labels."
-        )
-    if top is not None and suffix != ".json":
-        raise ConceptLensError(
-            "--top is for the suspect annotations. Export to a .json file, or leave it out."
-        )
+def export_loces(spaces: Spaces, output: Output, layer: str | None, analysis: bool) -> None:
+    """Writes Parquet or CSV, by the file's suffix. Without `layer`, the table has every layer."""
+    folder = spaces.folder
     layers = folder.layers if layer is None else [folder.shape(layer).name]
-    _check_target(folder, path, suffix)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic(path) as temporary:
-        if suffix == ".json":
-            temporary.write_text(json.dumps(suspect_file.suspect_file(spaces[layer], top)), "utf-8")
-        else:
-            write = _write_parquet if suffix == ".parquet" else _write_csv
-            write(_batches(spaces, layers, analysis), temporary)
-    return path
-
-
-def _check_target(folder: StudyFolder, path: Path, suffix: str) -> None:
-    """Labels and a study's own files have these suffixes too, so only an earlier export is replaced."""
-    real, source = path.resolve(), folder.data.source
-    if (
-        real.parent.name in (shards.FOLDER, index.FOLDER, CACHE)
-        and (real.parents[1] / manifest.NAME).exists()
-    ):
-        raise ConceptLensError(f"{real.parent} holds a study's own files. Export to another folder.")
-    if source and real == Path(source).resolve():
-        raise ConceptLensError(f"{path} is the study's label file. Export to another name.")
-    if real.exists() and (not real.is_file() or (real.stat().st_size and not _is_export(real, suffix))):
-        raise ConceptLensError(f"{path} exists and is not an earlier export. Delete it, or use another name.")
-
-
-def _is_export(path: Path, suffix: str) -> bool:
-    if suffix == ".parquet":
-        with suppress(pa.ArrowException):
-            return pq.read_schema(path).names[: len(FIRST_COLUMNS)] == FIRST_COLUMNS
-        return False
-    header = ",".join(f'"{name}"' for name in FIRST_COLUMNS)
-    start = (header if suffix == ".csv" else json.dumps({"info": suspect_file.INFO})[:-1]).encode()
-    with path.open("rb") as file:
-        return file.read(len(start)) == start
+    write = _write_parquet if output.suffix == ".parquet" else _write_csv
+    with output.writing() as temporary:
+        write(_batches(spaces, layers, analysis), temporary)
 
 
 def _batches(spaces: Spaces, layers: list[str], analysis: bool) -> Iterator[pa.Table]:
@@ -99,6 +46,7 @@ def _batches(spaces: Spaces, layers: list[str], analysis: bool) -> Iterator[pa.T
                 "fit_iou": fits.iou,
                 "status": pa.array(fits.status, pa.string()),
                 **{name: samples[name] for name in names[2:]},
+                "id": pa.array(folder.samples["key"], pa.string()),
             }
             if folder.manifest.settings.get("backgrounds"):
                 columns["context"] = pa.array(fits.context, from_pandas=True)
@@ -116,9 +64,7 @@ def _lists(matrix: np.ndarray) -> pa.Array:
 
 def _analysed(space: Space) -> dict[str, pa.Array]:
     """Null where the fit failed."""
-    numbers = np.zeros(len(space), np.int32)
-    for label, rows in enumerate(space.members):
-        numbers[rows] = space.split(label).labels + 1
+    numbers = space.sub_concept_numbers.astype(np.int32) + 1
     failed = ~space.folder.fits(space.layer).ok
     x, y = space.spread(space.coordinates).astype(np.float32).T
     columns = {"sub_concept": space.spread(numbers, 0), "projection_x": x, "projection_y": y}

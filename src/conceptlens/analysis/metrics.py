@@ -6,6 +6,7 @@ Retrieval and `overlapped` give one value per vector, so that subsets can be ave
 import numpy as np
 
 from conceptlens.analysis.pairs import Pairs
+from conceptlens.stats.indexing import ratio
 
 
 def candidates(labels: np.ndarray, groups: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -18,11 +19,6 @@ def candidates(labels: np.ndarray, groups: np.ndarray | None = None) -> tuple[np
 def _sharing(values: np.ndarray) -> np.ndarray:
     _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
     return counts[inverse]
-
-
-def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
-    """NaN where `below` is not positive."""
-    return above / np.where(below > 0, below, np.nan)
 
 
 def _hits(neighbours: np.ndarray, labels: np.ndarray, k: int) -> np.ndarray:

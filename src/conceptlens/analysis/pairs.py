@@ -11,7 +11,7 @@ import numpy as np
 from conceptlens.analysis.distances import Bank, smallest
 from conceptlens.stats.indexing import places
 
-WITNESSES = 6
+PAIRS_PER_CELL = 6
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,8 @@ class Pairs:
     closest_row: np.ndarray  # K × K: that pair's vector with label i
     closest_other: np.ndarray  # K × K: and the one with label j
     farthest: np.ndarray  # K × K: the largest distance between label i and label j
-    witnesses: np.ndarray  # m × 2: the clearest few pairs that each cell of `intruded` counts, by cell
-    witness_distances: np.ndarray
+    clearest_pairs: np.ndarray  # m × 2: the clearest few pairs that each cell of `intruded` counts, by cell
+    clearest_distances: np.ndarray
 
 
 def all_pairs(
@@ -52,7 +52,7 @@ def all_pairs(
     }
     bank = Bank(ordered, distance)
     groups = (order if groups is None else np.unique(groups, return_inverse=True)[1][order]).astype(np.int32)
-    tally = _Tally(labels, len(sizes), k)
+    gathered = _Accumulator(labels, len(sizes), k)
     for part, block, noise in bank.blocks(ordered):
         rows = order[part]
         shape = len(rows), len(sizes)
@@ -61,19 +61,19 @@ def all_pairs(
         for label in np.unique(labels[rows]):
             own = labels[rows] == label
             within = bank.distances(block[own, spans[label]], noise[own])
-            tally.cumulative[rows[own]] = within.sum(1, np.float64)
+            gathered.cumulative[rows[own]] = within.sum(1, np.float64)
         block[groups[part, None] == groups] = np.inf
         for label, span in spans.items():
             columns = span.start + block[:, span].argmin(1)
             nearest[:, label], partner[:, label] = block[np.arange(len(rows)), columns], order[columns]
-        tally.neighbours[rows], squared = smallest(block, noise, k, order)
-        tally.neighbour_distances[rows] = bank.distances(squared)
-        tally.add(rows, bank.distances(nearest, noise), partner, bank.distances(farthest, noise))
+        gathered.neighbours[rows], squared = smallest(block, noise, k, order)
+        gathered.neighbour_distances[rows] = bank.distances(squared)
+        gathered.add(rows, bank.distances(nearest, noise), partner, bank.distances(farthest, noise))
         advance(len(rows))
-    return tally.pairs()
+    return gathered.pairs()
 
 
-class _Tally:
+class _Accumulator:
     """Folds each block's nearest and farthest distances by label into `Pairs`."""
 
     def __init__(self, labels: np.ndarray, count: int, k: int) -> None:
@@ -85,7 +85,7 @@ class _Tally:
         self.intruded = np.zeros(square, np.int32)
         self.closest, self.farthest = np.full(square, np.inf), np.full(square, np.nan)
         self.closest_row, self.closest_other = np.full((2, *square), -1, np.int32)
-        self.witnesses = [(np.empty((0, 2), np.int32), np.empty(0))]
+        self.clearest_pairs = [(np.empty((0, 2), np.int32), np.empty(0))]
 
     def add(self, rows: np.ndarray, nearest: np.ndarray, partner: np.ndarray, farthest: np.ndarray) -> None:
         lines, labels = np.arange(len(rows)), self.labels[rows]
@@ -108,16 +108,16 @@ class _Tally:
                 partner[best, others],
             )
         found = np.column_stack([rows[np.nonzero(intruded)[0]], partner[intruded]]).astype(np.int32)
-        self.witnesses.append(self._clearest(found, nearest[intruded]))
+        self.clearest_pairs.append(self._clearest(found, nearest[intruded]))
 
     def _clearest(self, found: np.ndarray, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         cells = self.labels[found] @ np.array([len(self.intruded), 1])
         order = np.lexsort((distances - self.own[found[:, 0]], cells))
-        kept = order[places(cells[order]) < WITNESSES]
+        kept = order[places(cells[order]) < PAIRS_PER_CELL]
         return found[kept], distances[kept]
 
     def pairs(self) -> Pairs:
-        witnesses = self._clearest(*map(np.concatenate, zip(*self.witnesses, strict=True)))
+        clearest_pairs = self._clearest(*map(np.concatenate, zip(*self.clearest_pairs, strict=True)))
         self.rival[np.isinf(self.rival_distance)] = -1
         for distances in (self.own, self.rival_distance, self.closest):
             distances[np.isinf(distances)] = np.nan
@@ -133,5 +133,5 @@ class _Tally:
             self.closest_row,
             self.closest_other,
             self.farthest,
-            *witnesses,
+            *clearest_pairs,
         )

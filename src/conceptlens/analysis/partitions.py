@@ -10,7 +10,7 @@ from conceptlens.stats.indexing import by_size
 
 
 @contextmanager
-def _unconverged_is_fine() -> Iterator[None]:
+def unconverged_is_fine() -> Iterator[None]:
     """The labels settle long before the parameters do."""
     from sklearn.exceptions import ConvergenceWarning
 
@@ -27,7 +27,7 @@ def mixture_clusters(points: np.ndarray, count: int, seed: int = 0) -> np.ndarra
     points = points.astype(np.float64)
     floor = 0.05 * points.var(0).mean() + 1e-12
     mixture = GaussianMixture(count, covariance_type="diag", reg_covar=floor, n_init=3, random_state=seed)
-    with _unconverged_is_fine():
+    with unconverged_is_fine():
         return by_size(mixture.fit_predict(points))
 
 
@@ -40,7 +40,7 @@ def factor_clusters(points: np.ndarray, count: int, seed: int = 0) -> np.ndarray
     centred = points - points.mean(0)
     parts = np.maximum(np.hstack([centred, -centred]), 0) + 1e-12
     factorisation = NMF(count, max_iter=100, random_state=seed)
-    with _unconverged_is_fine():
+    with unconverged_is_fine():
         weights = factorisation.fit_transform(parts)
     return by_size((weights * np.linalg.norm(factorisation.components_, axis=1)).argmax(1))
 

@@ -10,6 +10,7 @@ from conceptlens.analysis.clusters import Clusters, adaptive_clusters
 from conceptlens.analysis.metrics import absolute_separation
 from conceptlens.analysis.space import Space, Spaces
 from conceptlens.stats.intervals import MUTUAL, p_positive
+from conceptlens.stats.significance import ENOUGH, PREMISE, significant
 
 NOTICEABLE = 0.03  # of precision
 
@@ -49,8 +50,8 @@ def _better_earlier(space: Space) -> str | None:
     for layer in spaces.ranked[: spaces.ranked.index(space.layer)]:
         if layer in earlier:
             lead = spaces[layer].spread(spaces[layer].precision) - space.spread(space.precision)
-            enough = len(np.unique(spaces.images[~np.isnan(lead)])) >= scores.ENOUGH
-            sure = p_positive(lead, spaces.images, MUTUAL) * tests < scores.ALPHA
+            enough = len(np.unique(spaces.images[~np.isnan(lead)])) >= ENOUGH
+            sure = significant(p_positive(lead, spaces.images, MUTUAL), PREMISE, tests)
             if enough and sure and scores.mean(lead) >= NOTICEABLE:
                 return layer
     return None

@@ -1,40 +1,22 @@
-"""Everything that a report shows, as plain data.
+"""What the analysis of a study's layers finds, as immutable values.
 
 A *row* is a position in the study's table of samples, which has n rows. Arrays of length n are aligned with
 it, and hold NaN or -1 for a sample whose fit failed in that layer. Concept matrices are K × K in the order of
-`Results.concepts`. NaN means "cannot be computed", and `Results.notes` says why.
+`Analysis.concepts`. NaN means "cannot be computed", and `Analysis.notes` says why.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from itertools import groupby
+from operator import attrgetter
 
 import numpy as np
 from pandas import DataFrame
 
-FindingKind = Literal[
-    "weak spot",
-    "confusion",
-    "suspect labels",
-    "labelled twice",
-    "sub-concepts",
-    "best layer",
-    "worse layer",
-    "weak concepts",
-    "no structure",
-    "failed fits",
-]
+from conceptlens.stats.intervals import Estimate
 
 
-class Estimate(NamedTuple):
-    """A figure with its 95% interval, and what the same measurement gives where nothing was learned."""
-
-    value: float
-    low: float
-    high: float
-    control: float
-
-
-@dataclass
+@dataclass(frozen=True)
 class Name:
     """What a set of samples has in common, against a background of others."""
 
@@ -45,7 +27,7 @@ class Name:
     reliable: bool = False  # whether `words` set the samples apart better than chance
 
 
-@dataclass
+@dataclass(frozen=True)
 class SubConcept:
     """One cluster of a concept that splits. A concept that does not split has none."""
 
@@ -62,7 +44,7 @@ class SubConcept:
         return f"{self.concept}: {(self.name and self.name.text) or f'group {self.number}'}"
 
 
-@dataclass
+@dataclass(frozen=True)
 class Confusion:
     """Two concepts that a layer mixes, and that lie nearer to each other than to the rest."""
 
@@ -78,7 +60,7 @@ class Confusion:
         return list(dict.fromkeys(self.pairs.ravel().tolist()))
 
 
-@dataclass
+@dataclass(frozen=True)
 class Dendrogram:
     """Ward's tree over `rows`, which are a stratified sample in a large study, cut by Algorithm 1."""
 
@@ -88,7 +70,7 @@ class Dendrogram:
     clusters: np.ndarray  # n: an index into `selected`; a sample that is no leaf follows its nearest leaf
 
 
-@dataclass
+@dataclass(frozen=True)
 class LayerResults:
     layer: str
     usable: np.ndarray  # n, bool: whether the fit succeeded
@@ -132,63 +114,25 @@ class LayerResults:
     # Every sample with a score, most unusual for its concept first. Columns: row, concept, score (the robust
     # z-score of cumulative_distance within the concept), cumulative_distance.
     outliers: DataFrame
-    # Every sample with a score, most suspect first. Columns: row, concept, suggested, score (positive where
-    # the suggested concept fits better), likely (bool: beyond doubt).
-    suspects: DataFrame
-
-
-@dataclass
-class WeakSpot:
-    """A slice of one concept's objects, and how often the model's predictions fail on it."""
-
-    layer: str
-    concept: str | None  # None for the outliers of all concepts together
-    title: str  # `car: distant`, `car: outliers`
-    rows: np.ndarray  # the slice's samples, those with failures first
-    objects: int
-    misses: Estimate  # control: the rate on the concept's other objects
-    confusions: Estimate  # found, but under another label; control as above
-    size_rate: float  # the miss rate that object size alone predicts for the slice
-    p_value: float  # corrected for the number of slices tested
-    significant: bool
-    confused_with: str | None = None
-    failure: Literal["misses", "confusions"] = "misses"  # the rate that `p_value` is about
 
     @property
-    def size_explains(self) -> bool:
-        """Whether the objects' size is enough to account for this many misses."""
-        return self.size_rate >= self.misses.low
+    def splits(self) -> dict[str, list[SubConcept]]:
+        """The sub-concepts of each concept that has some."""
+        return {concept: list(parts) for concept, parts in groupby(self.sub_concepts, attrgetter("concept"))}
 
 
-@dataclass
-class Finding:
-    """One statement for the user, with its evidence."""
-
-    kind: FindingKind
-    text: str  # the statement, in one plain sentence
-    detail: str  # its figures beside their controls, and what to do
-    layer: str | None = None
-    concepts: list[str] = field(default_factory=list)
-    rows: list[int] = field(default_factory=list)  # the samples that show it, clearest first
-
-
-@dataclass
-class Results:
+@dataclass(frozen=True)
+class Analysis:
     concepts: list[str]  # sorted
     distance: str  # "cosine" or "euclidean"
     k: int  # of precision@k and AP@k
-    layers: dict[str, LayerResults]  # in the study's order
+    layers: Mapping[str, LayerResults]  # in the study's order
     # One line for each layer, in the study's order. Columns: layer, rank (1 is best), samples, failed, then
     # X, X_low, X_high, X_control for iou, precision, average_precision, purity and overlap; clusters,
     # separation, worse_than (an earlier layer that is better beyond doubt, or missing), k, distance.
     ranking: DataFrame
     best_layer: str
-    # Regions that carry two labels, whatever the layer. Columns: row, other_row, concept, other,
-    # annotation_id, other_annotation_id, iou.
-    labelled_twice: DataFrame
-    findings: list[Finding] = field(default_factory=list)  # most important first
-    weak_spots: list[WeakSpot] | None = None  # every slice tested, worst first; None without predictions
-    notes: list[str] = field(default_factory=list)  # what was skipped or sampled, or cannot be computed
+    notes: tuple[str, ...]  # what was skipped or sampled, or cannot be computed
     names_missing: str | None = None  # why nothing has a name
 
     @property

@@ -7,14 +7,12 @@ import pandas as pd
 
 from conceptlens.analysis import metrics
 from conceptlens.analysis.context import context_scores
-from conceptlens.analysis.results import Estimate
 from conceptlens.analysis.space import Space
-from conceptlens.stats.indexing import members
-from conceptlens.stats.intervals import MUTUAL, p_positive, share_interval, wilson_ends
+from conceptlens.stats.indexing import members, ratio
+from conceptlens.stats.intervals import MUTUAL, Estimate, p_positive, share_interval, wilson_ends
+from conceptlens.stats.significance import ENOUGH, PREMISE, significant
 
 CURVE = (1, 2, 3, 5, 10, 20, 30, 40)
-ENOUGH = 10  # images behind any statement
-ALPHA = 0.01
 UNDEFINED = Estimate(np.nan, np.nan, np.nan, np.nan)
 
 Measures = dict[str, tuple[np.ndarray, np.ndarray]]  # a value and a control for each of the study's samples
@@ -39,14 +37,14 @@ def _retrieval(space: Space, k: int) -> Measures:
     average = metrics.average_precision(neighbours, space.labels, k, relevant)
     chance = metrics.chance_average_precision(relevant, total, k)
     return {
-        "precision": (space.spread(precision), space.spread(metrics.ratio(relevant, total))),
+        "precision": (space.spread(precision), space.spread(ratio(relevant, total))),
         "average_precision": (space.spread(average), space.spread(chance)),
     }
 
 
 def _measures(space: Space) -> Measures:
     fits, overlapped = space.folder.fits(space.layer), metrics.overlapped(space.pairs)
-    chance = np.where(np.isnan(overlapped), np.nan, 1 - metrics.ratio(*space.candidates))
+    chance = np.where(np.isnan(overlapped), np.nan, 1 - ratio(*space.candidates))
     return {
         "iou": (np.nan_to_num(fits.iou), fits.control_iou),
         **_retrieval(space, space.spaces.k),
@@ -72,9 +70,11 @@ def overall(space: Space) -> dict[str, Estimate]:
 
 def learned(space: Space) -> bool:
     """Whether neighbours share a concept more often than chance, beyond doubt."""
-    gain = space.precision - metrics.ratio(*space.candidates)
+    gain = space.precision - ratio(*space.candidates)
     enough = len(np.unique(space.images)) >= ENOUGH
-    return enough and p_positive(gain, space.images, MUTUAL) * len(space.folder.layers) < ALPHA
+    return enough and bool(
+        significant(p_positive(gain, space.images, MUTUAL), PREMISE, len(space.folder.layers))
+    )
 
 
 def curves(space: Space) -> pd.DataFrame:

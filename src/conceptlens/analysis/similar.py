@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -74,26 +73,19 @@ def similar_to_sample(space: Space, row: int, top: int) -> pd.DataFrame:
     return _nearest(space, fits.vectors[row], top, groups)
 
 
-def similar_to_region(
-    space: Space,
-    image: Path | str,
-    concept: str | None,
-    mask: Mask | None,
-    box: Sequence[float] | None,
-    top: int,
-    model: Any = None,
-    **model_options: Any,
-) -> pd.DataFrame:
-    """Fits the region's LoCE with the study's model."""
+def similar_to_vector(space: Space, vector: np.ndarray, image: Path | str, top: int) -> pd.DataFrame:
+    """The samples nearest to the LoCE of a region in `image`."""
     rows = image_rows(space.folder, image)
-    path = Path(image) if Path(image).is_file() else space.folder.image_path(rows[0])
-    region = _region(mask, box, image_sizes(path)[0])
-
-    from conceptlens.loce.query import embed
-
-    vector = embed(space.folder, path, region, space.layer, model, concept or "", **model_options)
     hidden = len(rows) and space.spaces.exclude_same_image
     return _nearest(space, vector, top, (space.spaces.images[rows[:1]], space.images) if hidden else None)
+
+
+def marked_region(
+    folder: StudyFolder, image: Path | str, mask: Mask | None, box: Sequence[float] | None
+) -> tuple[Path, Rle]:
+    """The file of an image, which may be one of the study's by name, and the region that is marked in it."""
+    path = Path(image) if Path(image).is_file() else folder.image_path(image_rows(folder, image)[0])
+    return path, _region(mask, box, image_sizes(path)[0])
 
 
 def _region(mask: Mask | None, box: Sequence[float] | None, size: tuple[int, int]) -> Rle:

@@ -1,6 +1,5 @@
 """A study's LoCEs, layer by layer, with what is derived from them. Each thing is computed once."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,31 +7,31 @@ import numpy as np
 import pandas as pd
 
 from conceptlens.analysis import metrics
+from conceptlens.analysis.contact import touching
 from conceptlens.analysis.distances import Bank, as_points, check_distance
 from conceptlens.analysis.pairs import Pairs, all_pairs
-from conceptlens.analysis.subconcepts import Split, sub_concepts
+from conceptlens.analysis.subconcepts import ConceptSplit, sub_concepts
 from conceptlens.analysis.umap import place, umap
-from conceptlens.audit.suspects import Suspects, suspects
-from conceptlens.audit.twice import touching
 from conceptlens.data.text import clean_name
 from conceptlens.errors import ConceptLensError, unknown
 from conceptlens.files import digest
+from conceptlens.options.declare import Names
 from conceptlens.progress import bar
 from conceptlens.stats.indexing import members, stratified
 from conceptlens.store.folder import StudyFolder
 
-CACHE_VERSION = 1  # goes up whenever `Pairs` or the map would come out differently
+CACHE_VERSION = 2  # goes up whenever `Pairs` or the map would come out differently
 NEIGHBOURS, MAX_K = 40, 200
 SAMPLE = 4000  # LoCEs in a dendrogram or in the fit of a map; the others are assigned
 ANCHORS = 7
 LEVEL = 0.01  # of precision: layers that differ by less are equally good at telling concepts apart
 SLOW = 10_000  # from this many LoCEs on, the pass over all pairs shows a bar
 
-Concepts = Sequence[str] | str | None
+Concepts = Names
 
 
 @dataclass(frozen=True)
-class Options:
+class AnalysisSettings:
     """`exclude_same_image` is by default on where an image holds several samples of one concept."""
 
     distance: str = "cosine"
@@ -51,14 +50,14 @@ class Options:
 class Spaces:
     """`spaces[layer]` is a layer's `Space`, and `spaces[None]` is the best layer's."""
 
-    def __init__(self, folder: StudyFolder, options: Options | None = None) -> None:
-        options = options or Options()
-        self.folder, self.distance, self.k = folder, options.distance, options.k
-        self.seed: int = folder.manifest.settings["seed"] if options.seed is None else options.seed
+    def __init__(self, folder: StudyFolder, settings: AnalysisSettings | None = None) -> None:
+        self.settings = settings = settings or AnalysisSettings()
+        self.folder, self.distance, self.k = folder, settings.distance, settings.k
+        self.seed: int = folder.manifest.settings["seed"] if settings.seed is None else settings.seed
         self.labels, names = pd.factorize(folder.samples["concept"], sort=True)
         self.concepts: list[str] = names.tolist()
         self.images = pd.factorize(folder.samples["image"])[0]
-        self.exclude_same_image = options.exclude_same_image
+        self.exclude_same_image = settings.exclude_same_image
         if self.exclude_same_image is None:
             self.exclude_same_image = pd.Index(self.images * len(names) + self.labels).has_duplicates
         self._spaces: dict[str, Space] = {}
@@ -104,10 +103,10 @@ class Spaces:
         precision = {layer: np.nansum(self[layer].precision) / len(self.labels) for layer in layers}
         level = max(precision.values()) - LEVEL
 
-        def merit(layer: str) -> tuple[float, float]:
+        def quality(layer: str) -> tuple[float, float]:
             return round(min(precision[layer], level), 9), np.nansum(self.folder.fits(layer).iou)
 
-        return sorted(layers, key=merit, reverse=True)
+        return sorted(layers, key=quality, reverse=True)
 
     @property
     def best_layer(self) -> str:
@@ -122,7 +121,7 @@ class Space:
         self.labels, self.images = spaces.labels[rows], spaces.images[rows]
         self.groups = self.images if spaces.exclude_same_image else None
         self.members = members(self.labels, len(spaces.concepts))
-        self._splits: dict[int, Split] = {}
+        self._splits: dict[int, ConceptSplit] = {}
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -172,7 +171,7 @@ class Space:
                 )
             return vars(found)
 
-        return Pairs(**self.folder.cached("pairs", self._key(k, spaces.exclude_same_image), compute))
+        return Pairs(**self.folder.cached("pairs", self.cache_key(k, spaces.exclude_same_image), compute))
 
     @cached_property
     def candidates(self) -> tuple[np.ndarray, np.ndarray]:
@@ -192,16 +191,20 @@ class Space:
         pairs = self.spread(np.arange(len(self)), -1)[self.spaces.touching]
         return pairs[(pairs >= 0).all(1)]
 
-    @cached_property
-    def suspects(self) -> Suspects:
-        return suspects(self.vectors, self.labels, self.pairs.neighbours, self.touching, self.iou)
-
-    def split(self, label: int) -> Split:
+    def split(self, label: int) -> ConceptSplit:
         """The automatic cut of one concept, aligned with `members[label]`."""
         if label not in self._splits:
             rows = self.members[label]
             self._splits[label] = sub_concepts(self.points[rows], self.spaces.seed, self.images[rows])
         return self._splits[label]
+
+    @cached_property
+    def sub_concept_numbers(self) -> np.ndarray:
+        """Each LoCE's sub-concept within its concept, from 0."""
+        numbers = np.zeros(len(self), int)
+        for label, rows in enumerate(self.members):
+            numbers[rows] = self.split(label).labels
+        return numbers
 
     @cached_property
     def sampled(self) -> np.ndarray:
@@ -224,7 +227,7 @@ class Space:
             fitted = umap(self.vectors[self.sampled], self.spaces.distance, self.spaces.seed)
             return {"coordinates": place(fitted, self.anchors)}
 
-        return self.folder.cached("map", self._key(self.spaces.seed, SAMPLE), compute)["coordinates"]
+        return self.folder.cached("map", self.cache_key(self.spaces.seed, SAMPLE), compute)["coordinates"]
 
-    def _key(self, *parts: object) -> tuple[object, ...]:
+    def cache_key(self, *parts: object) -> tuple[object, ...]:
         return CACHE_VERSION, self.layer, self.spaces.distance, digest(self.rows.tobytes()), *parts

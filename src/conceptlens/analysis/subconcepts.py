@@ -19,18 +19,19 @@ from scipy.special import stdtr
 from conceptlens.analysis.distances import unit
 from conceptlens.analysis.hierarchy import Tree
 from conceptlens.stats.indexing import by_size
+from conceptlens.stats.significance import SEARCH, significant
 
 SMALLEST, SMALLEST_SHARE = 5, 0.03  # of a sub-concept
 MOST = 400  # vectors that are searched; the others join the nearest centroid
 COMPONENTS = 10
 DEPTH = 4  # the test looks at the best 1, 2, … of this many splits together
-DRAWS, ALPHA = 40, 0.02
+DRAWS = 40
 TAIL = 12  # degrees of freedom of the t distribution that extends the draws, whose tail is heavy
 RESAMPLES, STABLE = 12, 0.65
 
 
 @dataclass(frozen=True)
-class Split:
+class ConceptSplit:
     labels: np.ndarray  # n, from 0 for the largest sub-concept; all 0 if the concept does not split
     stability: np.ndarray  # for each sub-concept, its mean best Jaccard index in the resampled trees
     p_value: float  # against one Gaussian
@@ -40,7 +41,7 @@ class Split:
         return len(self.stability)
 
 
-def sub_concepts(vectors: np.ndarray, seed: int = 0, groups: np.ndarray | None = None) -> Split:
+def sub_concepts(vectors: np.ndarray, seed: int = 0, groups: np.ndarray | None = None) -> ConceptSplit:
     """Distances are Euclidean. Only one vector of each group (an image) counts as evidence for a split."""
     rng = np.random.default_rng(seed)
     searched = rng.permutation(len(vectors))
@@ -57,9 +58,9 @@ def sub_concepts(vectors: np.ndarray, seed: int = 0, groups: np.ndarray | None =
         quality = np.where(sizes < SMALLEST, 0, stability)
         if quality.min() >= STABLE:
             ordered = by_size(labels)
-            return Split(ordered, stability[labels[np.unique(ordered, return_index=True)[1]]], p_value)
+            return ConceptSplit(ordered, stability[labels[np.unique(ordered, return_index=True)[1]]], p_value)
         parts = _merge(parts, means, quality)
-    return Split(np.zeros(len(vectors), int), np.ones(1), p_value)
+    return ConceptSplit(np.zeros(len(vectors), int), np.ones(1), p_value)
 
 
 def _components(points: np.ndarray) -> np.ndarray:
@@ -131,7 +132,7 @@ def _divide(
     if not len(splits):
         return [rows], 1.0
     p_value = _p_value(scores, merges, smallest, _null_draws(points[rows], scores, rng))
-    if p_value > ALPHA:
+    if not significant(p_value, SEARCH):
         return [rows], p_value
     tree = Tree(merges)
     sides = [rows[tree.leaves(child)] for child in tree.children[splits[0]]]

@@ -1,4 +1,4 @@
-"""What stands out in a layer: outliers, suspects, confused pairs, sub-concepts and the map's mixtures."""
+"""What stands out in a layer: outliers, confused pairs, sub-concepts and the map's mixtures."""
 
 import numpy as np
 import pandas as pd
@@ -8,10 +8,11 @@ from conceptlens.analysis.confusion import confused
 from conceptlens.analysis.distances import Bank
 from conceptlens.analysis.ellipses import best_mixture
 from conceptlens.analysis.outliers import distance_scores, log_likelihoods
-from conceptlens.analysis.results import Confusion, Estimate, SubConcept
+from conceptlens.analysis.results import Confusion, SubConcept
 from conceptlens.analysis.space import Concepts, Space
 from conceptlens.stats.indexing import members
-from conceptlens.stats.intervals import MUTUAL, wilson
+from conceptlens.stats.intervals import MUTUAL, Estimate, wilson
+from conceptlens.stats.significance import ENOUGH
 from conceptlens.store.folder import StudyFolder
 
 PER_CONCEPT = 5  # Gaussians on the map
@@ -20,14 +21,15 @@ ELLIPSE = ["concept", "component", "weight", "x", "y", "major", "minor", "angle"
 
 
 def identified(folder: StudyFolder, table: pd.DataFrame) -> pd.DataFrame:
-    """Adds the image, concept and annotation ids of the sample that each line's `row` names."""
+    """Adds the image, concept, annotation ids and id of the sample that each line's `row` names."""
     samples = folder.samples[["image", "concept", "annotation_ids"]].iloc[table["row"]].reset_index(drop=True)
     rest = table.drop(columns=["row", "concept"], errors="ignore").reset_index(drop=True)
     parts = [samples[["image", "concept"]], rest, samples["annotation_ids"].map(np.ndarray.tolist)]
-    return pd.concat(parts, axis=1).assign(row=table["row"].to_numpy())
+    return pd.concat(parts, axis=1).assign(id=folder.ids(table["row"]), row=table["row"].to_numpy())
 
 
-def _ranked(space: Space, **columns: object) -> pd.DataFrame:
+def ranked(space: Space, **columns: object) -> pd.DataFrame:
+    """A line for each sample that has a `score`, highest first."""
     table = pd.DataFrame({"row": space.rows, "concept": space.spaces.names(space.labels), **columns})
     return table.dropna(subset="score").sort_values(
         "score", ascending=False, kind="stable", ignore_index=True
@@ -36,7 +38,7 @@ def _ranked(space: Space, **columns: object) -> pd.DataFrame:
 
 def outlier_table(space: Space) -> pd.DataFrame:
     cumulative = space.pairs.cumulative
-    return _ranked(space, score=distance_scores(cumulative, space.labels), cumulative_distance=cumulative)
+    return ranked(space, score=distance_scores(cumulative, space.labels), cumulative_distance=cumulative)
 
 
 def unlikely_table(space: Space, concepts: Concepts = None) -> pd.DataFrame:
@@ -46,18 +48,11 @@ def unlikely_table(space: Space, concepts: Concepts = None) -> pd.DataFrame:
         rows = space.members[label]
         likelihoods[rows] = log_likelihoods(space.points[rows], space.split(label).labels)
         score[rows] = np.median(likelihoods[rows]) - likelihoods[rows]
-    return _ranked(space, score=score, log_likelihood=likelihoods)
+    return ranked(space, score=score, log_likelihood=likelihoods)
 
 
 def _chosen(space: Space, concepts: Concepts) -> list[int]:
     return [label for label in space.spaces.chosen(concepts) if len(space.members[label])]
-
-
-def suspect_table(space: Space) -> pd.DataFrame:
-    found = space.suspects
-    return _ranked(
-        space, suggested=space.spaces.names(found.suggested), score=found.scores, likely=found.likely
-    )
 
 
 def _pair_table(space: Space, pairs: np.ndarray, distances: np.ndarray) -> pd.DataFrame:
@@ -74,9 +69,9 @@ def _pair_table(space: Space, pairs: np.ndarray, distances: np.ndarray) -> pd.Da
     )
 
 
-def witness_table(space: Space) -> pd.DataFrame:
+def clearest_pair_table(space: Space) -> pd.DataFrame:
     """The clearest few pairs behind every cell of the overlap matrix."""
-    return _pair_table(space, space.pairs.witnesses, space.pairs.witness_distances)
+    return _pair_table(space, space.pairs.clearest_pairs, space.pairs.clearest_distances)
 
 
 def confused_pairs(space: Space, label: int, other: int) -> pd.DataFrame:
@@ -96,7 +91,7 @@ def confusions(space: Space) -> list[Confusion]:
     if not scores.learned(space):
         return []
     overlap, control = metrics.overlap_matrix(space.pairs, space.labels), scores.overlap_control(space)
-    sizes = np.where(space.image_counts >= scores.ENOUGH, space.image_counts, 0)
+    sizes = np.where(space.image_counts >= ENOUGH, space.image_counts, 0)
     found = []
     for first, second in confused(space.pairs, space.labels, overlap, sizes):
         ways = [(first, second), (second, first)]
@@ -125,15 +120,19 @@ def sub_concept_list(space: Space, concepts: Concepts = None) -> list[SubConcept
 
 def ellipse_table(space: Space) -> pd.DataFrame:
     """A mixture for each concept of three samples or more, and one for all samples whatever their labels."""
-    points, labels = space.coordinates[space.sampled], space.labels[space.sampled]
-    jobs = [
-        (space.spaces.concepts[label], points[rows], PER_CONCEPT)
-        for label, rows in enumerate(members(labels))
-    ]
-    lines = [
-        (concept, *line)
-        for concept, part, most in [*jobs, (None, points, 2 * len(np.unique(labels)))]
-        if len(part) >= 3
-        for line in zip(*best_mixture(part, most).ellipses().values(), strict=True)
-    ]
-    return pd.DataFrame(lines, columns=ELLIPSE)
+
+    def compute() -> dict[str, np.ndarray]:
+        points, labels = space.coordinates[space.sampled], space.labels[space.sampled]
+        parts = [(label, points[rows], PER_CONCEPT) for label, rows in enumerate(members(labels))]
+        parts.append((-1, points, 2 * len(np.unique(labels))))
+        lines = [
+            (label, *line)
+            for label, part, most in parts
+            if len(part) >= 3
+            for line in zip(*best_mixture(part, most).ellipses().values(), strict=True)
+        ]
+        return {"lines": np.reshape(lines, (-1, len(ELLIPSE)))}
+
+    lines = space.folder.cached("ellipses", space.cache_key(space.spaces.seed), compute)["lines"]
+    table = pd.DataFrame(lines, columns=ELLIPSE).astype({"component": int})
+    return table.assign(concept=space.spaces.names(lines[:, 0].astype(int)))

@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
-from conceptlens.analysis.space import Options, Spaces
-from conceptlens.api.inspection import Inspection
+from conceptlens.api.base import StudyBase
 from conceptlens.api.notebook import Page
-from conceptlens.errors import ConceptLensError
-from conceptlens.failures.compare import Changes, Layers, changes
+from conceptlens.api.public import public
+from conceptlens.failures.compare import Changes, changes
+from conceptlens.options.compare import CompareOptions
+from conceptlens.options.declare import pick
+from conceptlens.options.report import AnalysisOptions
+from conceptlens.outputs import PAGE
 from conceptlens.store.folder import StudyFolder
 
 
@@ -22,34 +25,31 @@ class Comparison(Changes):
     def __repr__(self) -> str:
         return f"Comparison({str(self.a.path)!r}, {str(self.b.path)!r}: {self.summary})"
 
-    def report(self, out: Path | str | None = None) -> Page:
+    @public
+    def report(self, out: Path | str | None = None, *, overwrite: bool = False) -> Page:
         """Writes `compare.html` into study B, or to `out`, and returns its path, which a notebook shows."""
         from conceptlens.report.comparison import write_comparison
 
-        path = Path(out or self.b.path / "compare.html")
-        if path.suffix.lower() not in (".html", ".htm"):
-            raise ConceptLensError(f"The page is HTML, so its name must end in .html, unlike {path}.")
-        return Page(write_comparison(self.a, self.b, self, path))
+        output = self.b.output(out or self.b.path / "compare.html", PAGE, overwrite)
+        return Page(write_comparison(self.a, self.b, self, output))
 
 
+@public
 def compare(
-    a: Inspection | Path | str,
-    b: Inspection | Path | str,
-    *,
-    layers: Layers = None,
-    tolerance: float = 0.02,
-    top: int = 10,
-    **options: Any,
+    a: StudyBase | Path | str, b: StudyBase | Path | str, **options: Unpack[CompareOptions]
 ) -> Comparison:
     """What changed from study `a`, the reference, to study `b`.
 
-    Args:
-        layers: Names that both studies have, or a mapping from `a`'s to `b`'s. By default those of one name.
-        tolerance: A change of precision, overlap or IoU up to this gets no verdict, however certain it is.
-        top: How many of the samples whose neighbours changed most are listed for each layer.
-        options: `distance`, `k` and `exclude_same_image`, as for `Study`.
+    Both are measured in one way: by the options given here, and otherwise by those that `a` was opened with.
     """
-    one, two = (StudyFolder(study.path if isinstance(study, Inspection) else study) for study in (a, b))
-    chosen = [layers] if isinstance(layers, str) else layers
-    found = changes(Spaces(one, Options(**options)), Spaces(two, Options(**options)), chosen, tolerance, top)
-    return Comparison(**vars(found), a=one, b=two)
+    measured = (a.options if isinstance(a, StudyBase) else {}) | pick(options, AnalysisOptions)
+    one, two = (StudyBase(each.path if isinstance(each, StudyBase) else each, **measured) for each in (a, b))
+    layers, tolerance, top = options.get("layers"), options.get("tolerance"), options.get("top")
+    found = changes(
+        one.spaces,
+        two.spaces,
+        [layers] if isinstance(layers, str) else layers,
+        0.02 if tolerance is None else tolerance,
+        10 if top is None else top,
+    )
+    return Comparison(**vars(found), a=one.folder, b=two.folder)

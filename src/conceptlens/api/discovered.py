@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from conceptlens.api.notebook import Page
+from conceptlens.api.public import public
+from conceptlens.concepts.vectors import ConceptVectors
 from conceptlens.errors import unknown
 from conceptlens.store import discovery as store
 
@@ -33,6 +35,17 @@ class Discovery:
     @property
     def completeness(self) -> float:
         return self.record.scores.completeness
+
+    @property
+    def concept_vectors(self) -> ConceptVectors:
+        """`vectors` with their layer, names and model, for `describe` and `segment`."""
+        names = [
+            each.common or f"concept {each.concept}"
+            for each in self.concepts().sort_values("concept").itertuples()
+        ]
+        return ConceptVectors(
+            self.record.layer.name, self.vectors, np.zeros(len(names)), names, self.record.model
+        )
 
     @property
     def report(self) -> Page:
@@ -93,6 +106,7 @@ class Discovery:
         raise unknown("class", str(of), (each.name for each in self.record.classes))
 
 
+@public
 def open_discovery(path: Path | str) -> Discovery:
     """The results of an earlier `discover`. No model is loaded."""
     return Discovery(path)

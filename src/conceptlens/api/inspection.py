@@ -1,21 +1,20 @@
 """The analyses of a study that need only its LoCEs."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 
 from conceptlens.analysis import scores, tables
 from conceptlens.analysis.clusters import Clusters, cluster, method_agreement
+from conceptlens.analysis.context import context_scores
 from conceptlens.analysis.hierarchy import PURE, SMALL
 from conceptlens.analysis.metrics import overlap_matrix, pairwise_separation
 from conceptlens.analysis.ranking import layer_ranking
-from conceptlens.analysis.space import Concepts, Options, Space, Spaces
+from conceptlens.analysis.space import Concepts, Space
 from conceptlens.analysis.tables import identified
-from conceptlens.audit.twice import labelled_twice
-from conceptlens.errors import ConceptLensError, unknown
-from conceptlens.stats.indexing import centroids
-from conceptlens.store.folder import StudyFolder
+from conceptlens.api.base import StudyBase, first
+from conceptlens.api.public import public
+from conceptlens.concepts.centroids import Centroids, gloces, sgloces
+from conceptlens.errors import unknown
 
 BREAKDOWNS = {
     "concept": scores.by_concept,
@@ -26,33 +25,24 @@ BREAKDOWNS = {
 OUTLIER_METHODS = ("distance", "likelihood")
 
 
-def first(table: pd.DataFrame, top: int | None) -> pd.DataFrame:
-    if top is not None and top < 0:
-        raise ConceptLensError(f"`top` must be 0 or more, not {top}.")
-    return table.iloc[:top]
-
-
-class Inspection:
-    """Everywhere, `layer=None` means the best layer, and a `row` is a position in `samples`."""
-
-    def __init__(self, path: Path | str, options: Options) -> None:
-        self.folder = StudyFolder(path)
-        self.spaces = Spaces(self.folder, options)
-        self.path, self.layers, self.concepts = self.folder.path, self.folder.layers, self.spaces.concepts
-
+class Inspection(StudyBase):
     @property
     def samples(self) -> pd.DataFrame:
-        return self.folder.samples[["image", "image_id", "concept", "annotation_ids", "area", "box"]].copy()
+        """A line for each sample. Its `id` stays the same when the study is fitted again."""
+        columns = ["image", "image_id", "concept", "annotation_ids", "area", "box"]
+        return self.folder.samples[columns].assign(id=self.folder.samples["key"])
 
     @property
     def best_layer(self) -> str:
         return self.spaces.best_layer
 
+    @public
     def vectors(self, layer: str | None = None) -> np.ndarray:
         """The LoCEs, aligned with `samples`. A failed fit's are NaN."""
         space = self.spaces[layer]
         return space.spread(space.vectors)
 
+    @public
     def metrics(self, by: str = "layer", layer: str | None = None) -> pd.DataFrame:
         """A line for each `layer`, or within one layer for each `concept`, `supercategory`, `pair` or `k`.
 
@@ -68,16 +58,19 @@ class Inspection:
         k = {} if by in ("pair", "k") else {"k": self.spaces.k}
         return table.assign(layer=space.layer, **k, distance=self.spaces.distance)
 
+    @public
     def overlap(self, layer: str | None = None) -> pd.DataFrame:
         """The share of a line's concept that is nearer to the column's than to its own (Eq. 18)."""
         space = self.spaces[layer]
         return self._matrix(space, overlap_matrix(space.pairs, space.labels))
 
+    @public
     def separation(self, layer: str | None = None) -> pd.DataFrame:
         """Pairwise separation (Eq. 11)."""
         space = self.spaces[layer]
         return self._matrix(space, pairwise_separation(space.pairs, space.labels))
 
+    @public
     def confused_pairs(self, concept: str, other: str, layer: str | None = None) -> pd.DataFrame:
         """The samples of `concept` that are nearer to one of `other` than to their own, clearest first."""
         table = tables.confused_pairs(
@@ -86,6 +79,7 @@ class Inspection:
         other_images = self.folder.samples["image"].array[table["other_row"].to_numpy()]
         return identified(self.folder, table.assign(other_image=other_images))
 
+    @public
     def outliers(
         self,
         concept: str | None = None,
@@ -104,28 +98,7 @@ class Inspection:
             self.folder, first(table, top).assign(layer=space.layer, distance=self.spaces.distance)
         )
 
-    def suspects(
-        self, concept: str | None = None, layer: str | None = None, *, top: int | None = None
-    ) -> pd.DataFrame:
-        """Samples, most suspect label first. `also_labelled` lists other concepts on the same region."""
-        space, twice = self.spaces[layer], labelled_twice(self.folder)
-        table = self._of(concept, tables.suspect_table(space))
-        also: dict[int, set[str]] = {}
-        for row, other in zip(
-            [*twice["row"], *twice["other_row"]], [*twice["other"], *twice["concept"]], strict=True
-        ):
-            also.setdefault(row, set()).add(other)
-        table = first(table, top)
-        table = table.assign(
-            also_labelled=[sorted(also.get(row, ())) for row in table["row"]], layer=space.layer
-        )
-        return identified(self.folder, table)
-
-    def labelled_twice(self, concept: str | None = None) -> pd.DataFrame:
-        """Pairs of annotations that mark one region as two concepts."""
-        table = self._of(concept, labelled_twice(self.folder))
-        return identified(self.folder, table).drop(columns="annotation_ids")
-
+    @public
     def sub_concepts(self, concepts: Concepts = None, layer: str | None = None) -> pd.DataFrame:
         """The automatic cut of each concept that splits. `rows` lists the members, most typical first."""
         space = self.spaces[layer]
@@ -136,6 +109,7 @@ class Inspection:
         table = pd.DataFrame(lines, columns=["concept", "number", "samples", "stability", "p_value", "rows"])
         return table.assign(layer=space.layer)
 
+    @public
     def clusters(
         self,
         concepts: Concepts = None,
@@ -156,6 +130,7 @@ class Inspection:
             self.spaces.within(layer, concepts), method, count=count, height=height, pure=pure, small=small
         )
 
+    @public
     def agreement(
         self, concepts: Concepts = None, layer: str | None = None, *, count: int | None = None
     ) -> pd.DataFrame:
@@ -163,49 +138,35 @@ class Inspection:
         space = self.spaces.within(layer, concepts)
         return method_agreement(space, count).assign(layer=space.layer)
 
-    def gloces(self, layer: str | None = None) -> pd.DataFrame:
-        """Each concept's mean LoCE, a line for each concept that has one."""
-        space = self.spaces[layer]
-        means = centroids(space.vectors, space.labels, len(self.concepts))
-        return pd.DataFrame(means, pd.Index(self.concepts, name="concept"))[space.image_counts > 0]
+    @public
+    def gloces(self, layer: str | None = None) -> Centroids:
+        """Each concept's mean LoCE, as concept vectors for `describe` and `segment`."""
+        return gloces(self.spaces[layer])
 
-    def sgloces(self, layer: str | None = None, *, mixed: bool = False) -> pd.DataFrame:
-        """Each sub-concept's mean LoCE, indexed by concept and number.
+    @public
+    def sgloces(self, layer: str | None = None, *, mixed: bool = False) -> Centroids:
+        """Each sub-concept's mean LoCE, as concept vectors.
 
         With `mixed`, the clusters are Algorithm 1's over all concepts, each under its commonest concept.
         """
-        space = self.spaces[layer]
-        if mixed:
-            found = cluster(space)
-            return pd.DataFrame(
-                found.centroids, pd.MultiIndex.from_frame(found.table[["concept", "cluster"]])
-            )
-        means = {
-            (self.concepts[label], number): mean
-            for label, rows in enumerate(space.members)
-            for number, mean in enumerate(centroids(space.vectors[rows], space.split(label).labels), 1)
-        }
-        return pd.DataFrame(
-            list(means.values()), pd.MultiIndex.from_tuples(means, names=["concept", "number"])
-        )
+        return sgloces(self.spaces[layer], mixed)
 
+    @public
     def map(self, concepts: Concepts = None, layer: str | None = None) -> pd.DataFrame:
         """Each sample's `x` and `y` in a UMAP of these concepts, or of all."""
         space = self.spaces.within(layer, concepts)
         x, y = space.coordinates.T
         return identified(self.folder, pd.DataFrame({"row": space.rows, "x": x, "y": y}))
 
+    @public
     def mixtures(self, concepts: Concepts = None, layer: str | None = None) -> pd.DataFrame:
         """The Gaussians on that map as 1σ ellipses: each concept's, and without a concept the joint ones."""
         return tables.ellipse_table(self.spaces.within(layer, concepts))
 
-    def _of(self, concept: str | None, table: pd.DataFrame) -> pd.DataFrame:
-        """The lines that name the concept."""
-        if concept is None:
-            return table
-        return table[
-            table.filter(["concept", "other"]).eq(self.concepts[self.spaces.label(concept)]).any(axis=1)
-        ]
+    @public
+    def context(self, layer: str | None = None) -> pd.DataFrame:
+        """In a context-free study: how much the model leans on each concept's surroundings."""
+        return context_scores(self.folder, self.spaces[layer].layer)
 
     def _matrix(self, space: Space, values: np.ndarray) -> pd.DataFrame:
         table = pd.DataFrame(

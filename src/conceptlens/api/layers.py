@@ -1,18 +1,17 @@
 """A model's usable layers."""
 
-from __future__ import annotations
-
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 import pandas as pd
+from torch import nn
 
-from conceptlens.models.network import ModelOptions, open_network
+from conceptlens.api.public import public
+from conceptlens.models.network import open_network
+from conceptlens.options.model import ModelOptions
 
-if TYPE_CHECKING:
-    from torch import nn
 
-
+@public
 def layers(model: str | nn.Module, **options: Unpack[ModelOptions]) -> pd.DataFrame:
     """A row for each layer that gives a grid, in the order of the pass. `attrs["size"]` is the input size."""
     with open_network(model, untrained=True, **options) as network:

@@ -1,19 +1,26 @@
 """The annotations that are probably wrong, as a COCO file for a labelling tool."""
 
+import json
 from typing import Any
 
 import pandas as pd
 
 from conceptlens.analysis.space import Space
-from conceptlens.analysis.tables import suspect_table
+from conceptlens.audit.tables import suspect_table
 from conceptlens.audit.twice import labelled_twice
 from conceptlens.data import masks
 from conceptlens.errors import ConceptLensError
+from conceptlens.outputs import Output
 from conceptlens.progress import note
 from conceptlens.store.folder import StudyFolder
 
 INFO = {"description": "Suspect annotations, exported by conceptlens"}
 Record = dict[str, Any]
+
+
+def export_suspects(space: Space, output: Output, top: int | None = None) -> None:
+    with output.writing() as temporary:
+        temporary.write_text(json.dumps(suspect_file(space, top)), "utf-8")
 
 
 def suspect_file(space: Space, top: int | None = None) -> Record:
@@ -51,11 +58,11 @@ def _suspect_regions(space: Space, top: int | None) -> pd.DataFrame:
     folder, suspects, twice = space.folder, suspect_table(space), labelled_twice(space.folder)
     suspects = suspects[suspects["likely"]] if top is None else suspects.head(top)
     sides = [["row", "annotation_id", "other"], ["other_row", "other_annotation_id", "concept"]]
-    doubles = pd.concat(twice[side].set_axis(["row", "annotation_id", "also"], axis=1) for side in sides)
-    regions = (
-        folder.regions.assign(row=pd.Index(folder.samples["key"]).get_indexer(folder.regions["key"]))
-        .merge(suspects[["row", "suggested", "score"]], "left", "row")
-        .merge(doubles.drop_duplicates(["row", "annotation_id"]), "left", ["row", "annotation_id"])
+    second_labels = pd.concat(
+        twice[side].set_axis(["row", "annotation_id", "also"], axis=1) for side in sides
+    )
+    regions = folder.regions.merge(suspects[["row", "suggested", "score"]], "left", "row").merge(
+        second_labels.drop_duplicates(["row", "annotation_id"]), "left", ["row", "annotation_id"]
     )
     flagged = regions["score"].notna() | regions["also"].notna()
     return regions[flagged].sort_values("score", ascending=False, kind="stable")

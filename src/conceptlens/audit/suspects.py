@@ -9,10 +9,9 @@ from conceptlens.analysis.distances import unit
 from conceptlens.analysis.metrics import precision
 from conceptlens.analysis.outliers import spread
 from conceptlens.stats.indexing import centroids, members
+from conceptlens.stats.significance import ANSWER, ENOUGH
 
-ENOUGH = 10  # samples of both concepts, before a label is called wrong
-APART = 3.0  # standard deviations between the two concepts, likewise
-FALSE_ALARMS = 0.05  # expected in a study whose labels are all right
+APART = 3.0  # standard deviations between the two concepts, before a label is called wrong
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,7 @@ def _beyond_doubt(
         here, there = (fit[each, other] - fit[each, own] for each in (rows, concepts[other]))
         width = max(spread(here), np.hypot(spread(here), spread(there)) / np.sqrt(2))
         gap = np.median(there) - np.median(here)
-        limit = -stdtrit(len(rows) - 1, FALSE_ALARMS / len(labels)) * width
+        limit = -stdtrit(len(rows) - 1, ANSWER / len(labels)) * width
         if gap > APART * width:
             far = here - np.median(here) > max(limit, gap / 2)
             likely[rows[far & doubted[rows] & (suggested[rows] == other)]] = True

@@ -2,38 +2,39 @@
 
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Unpack
 
 import typer
 from typer import Option
 
-from conceptlens.cli.data_options import Data, with_data_options
-from conceptlens.cli.fit_options import with_sample_options
-from conceptlens.cli.model_options import with_model_options
-from conceptlens.cli.options import Json, Model
+import conceptlens as cl
+from conceptlens.cli.options import (
+    Data,
+    Json,
+    Model,
+    Overwrite,
+    with_options,
+)
 from conceptlens.cli.output import print_json, print_table, print_text
+from conceptlens.cli.panels import MAIN
 from conceptlens.data.dataset import Tally
+from conceptlens.options.fit import CheckOptions
 
 commands = typer.Typer()
 
 
-@commands.command()
-@with_model_options
-@with_data_options
-@with_sample_options
+@commands.command(rich_help_panel=MAIN)
+@with_options
 def check(
     model: Model,
     data: Data,
-    sample_options: dict[str, Any],
-    data_options: dict[str, Any],
-    model_options: dict[str, Any],
     out: Annotated[Path, Option("--out", "-o", help="The contact sheet.")] = Path("conceptlens-check.png"),
+    overwrite: Overwrite = False,
     json: Json = False,
+    **options: Unpack[CheckOptions],
 ) -> None:
     """Before a long run: counts, skipped items, a time estimate and a contact sheet."""
-    from conceptlens.api.check import check
-
-    found = check(model, data, out, **sample_options, **data_options, **model_options)
+    found = cl.check(model, data, out, overwrite=overwrite, **options)
     if json:
         print_json(
             {name: value for name, value in vars(found).items() if name != "trials"} | {"picture": out}

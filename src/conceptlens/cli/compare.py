@@ -1,17 +1,19 @@
 """The command that compares two studies."""
 
-from __future__ import annotations
-
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Unpack
 
 import typer
 from typer import Argument, Option
 
-from conceptlens.cli.inspect import with_study_options
-from conceptlens.cli.options import Json, names
-from conceptlens.cli.output import print_json, print_table, print_text
+import conceptlens as cl
+from conceptlens.cli.options import Json, Overwrite, with_options
+from conceptlens.cli.output import print_json, print_table, print_text, with_ids
+from conceptlens.cli.panels import LABELS
+from conceptlens.errors import ConceptLensError
+from conceptlens.options.compare import CompareOptions
+from conceptlens.outputs import PAGE, Output
 from conceptlens.progress import note
 
 if TYPE_CHECKING:
@@ -36,34 +38,32 @@ IN_JSON = [
 ]
 
 
-@commands.command()
-@with_study_options
+@commands.command(rich_help_panel=LABELS)
+@with_options
 def compare(
     a: Annotated[Path, Argument(metavar="A", help="The reference study.")],
     b: Annotated[Path, Argument(metavar="B", help="The study of the new model or checkpoint.")],
-    study_options: dict[str, Any],
-    layers: Annotated[
-        str | None, Option(help="Layers, as x,y, or A's with B's, as x=u,y=v. Default: those of one name.")
-    ] = None,
     fail_on_regression: Annotated[
         bool, Option("--fail-on-regression", help="Exit with 1 if a layer or a concept is worse in B.")
     ] = False,
-    tolerance: Annotated[float, Option(help="A change up to this is no regression.")] = 0.02,
-    top: Annotated[int, Option(min=0, help="Samples whose neighbours changed most, for each layer.")] = 10,
     page: Annotated[bool, Option("--page/--no-page", help="Write the HTML page.")] = True,
     out: Annotated[Path | None, Option("--out", "-o", help="The page. Default: B/compare.html.")] = None,
+    overwrite: Overwrite = False,
     json: Json = False,
+    **options: Unpack[CompareOptions],
 ) -> None:
     """Compare two models or checkpoints on the samples that both studies have."""
-    from conceptlens.api.compare import compare
-
-    pairs = None if layers is None else dict(map(_pair, names(layers) or []))
-    found = compare(a, b, layers=pairs, tolerance=tolerance, top=top, **study_options)
-    path = found.report(out) if page else None
+    if page and out:
+        Output(out, PAGE, overwrite)  # a refusal should not wait for the comparison
+    found = cl.compare(a, b, **options)
+    path = _write_page(found, out, overwrite) if page else None
     for line in found.notes:
         note(line)
     if json:
-        print_json({name: getattr(found, name) for name in IN_JSON} | {"page": path})
+        moved = with_ids(found.moved, found.b)
+        for side in ("neighbours_a", "neighbours_b"):
+            moved[side] = moved[side].map(found.b.ids)
+        print_json({name: getattr(found, name) for name in IN_JSON} | {"moved": moved, "page": path})
     else:
         _print(found)
         print_text(found.summary + (f"\nPage: {path}" if path else ""))
@@ -71,12 +71,18 @@ def compare(
         raise typer.Exit(1)
 
 
-def _pair(text: str) -> tuple[str, str]:
-    one, _, two = (part.strip() for part in text.partition("="))
-    return one, two or one
+def _write_page(found: "Comparison", out: Path | None, overwrite: bool) -> Path | None:
+    """The verdict does not depend on a page that was not asked for by name, as in a read-only study."""
+    try:
+        return found.report(out, overwrite=overwrite)
+    except (OSError, ConceptLensError) as error:
+        if out:
+            raise
+        note(f"No page was written ({error}). --out names another place for it.")
+        return None
 
 
-def _print(found: Comparison) -> None:
+def _print(found: "Comparison") -> None:
     print_table(_readable(found.layers, found.k), "Layers")
     judged = found.concepts.dropna(subset="verdict")
     if len(judged):
@@ -89,7 +95,7 @@ def _print(found: Comparison) -> None:
         print_table(moved[columns], "Samples whose neighbours changed most")
 
 
-def _readable(table: DataFrame, k: int) -> DataFrame:
+def _readable(table: "DataFrame", k: int) -> "DataFrame":
     ends = zip(table["low"], table["high"], strict=True)
     shown = table.assign(
         layer=table["layer"].where(

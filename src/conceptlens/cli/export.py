@@ -6,13 +6,15 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from conceptlens.cli.options import Json, StudyPath
+import conceptlens as cl
+from conceptlens.cli.options import Json, Overwrite, StudyPath
 from conceptlens.cli.output import print_json, print_text
+from conceptlens.cli.panels import PREPARE
 
 commands = typer.Typer()
 
 
-@commands.command()
+@commands.command(rich_help_panel=PREPARE)
 def export(
     study: StudyPath,
     file: Annotated[Path, Argument(metavar="FILE", help="Its suffix chooses: .parquet, .csv or .json.")],
@@ -25,12 +27,11 @@ def export(
     top: Annotated[
         int | None, Option(min=1, help="For .json: the most suspect samples. Default: those beyond doubt.")
     ] = None,
+    overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
     """Write the LoCEs as a table (.parquet, .csv), or the suspect annotations as a COCO file (.json)."""
-    from conceptlens.api.study import Study
-
-    path = Study(study).export(file, layer, analysis=analysis, top=top)
+    path = cl.open_study(study).export(file, layer, analysis=analysis, top=top, overwrite=overwrite)
     if json:
         print_json({"file": path})
     else:

@@ -1,23 +1,23 @@
 """The `layers` command."""
 
-from typing import Any
+from typing import Unpack
 
 import typer
 
-from conceptlens.cli.model_options import with_model_options
-from conceptlens.cli.options import Json, Model
+import conceptlens as cl
+from conceptlens.cli.options import Json, Model, with_options
 from conceptlens.cli.output import print_json, print_table, print_text
+from conceptlens.cli.panels import PREPARE
+from conceptlens.options.model import ModelOptions
 
 commands = typer.Typer()
 
 
-@commands.command()
-@with_model_options
-def layers(model: Model, model_options: dict[str, Any], as_json: Json = False) -> None:
+@commands.command(rich_help_panel=PREPARE)
+@with_options
+def layers(model: Model, as_json: Json = False, **options: Unpack[ModelOptions]) -> None:
     """List a model's usable layers with their shapes, and mark the defaults."""
-    from conceptlens.api.layers import layers
-
-    table = layers(model, **model_options)
+    table = cl.layers(model, **options)
     if as_json:
         print_json(table)
         return

@@ -1,15 +1,15 @@
-"""Arguments and options that several commands share."""
+"""Arguments that several commands share, and groups of options as flags."""
 
 import functools
 import inspect
-import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from typer import Argument, Option
 
 from conceptlens.errors import ConceptLensError
+from conceptlens.options.declare import Declared, declared
 
 Command = Callable[..., None]
 
@@ -19,49 +19,71 @@ Model = Annotated[
         metavar="MODEL", help="timm:NAME, hf:REPO, torchvision:NAME, ultralytics:FILE or file.py:factory."
     ),
 ]
+Data = Annotated[
+    str, Argument(metavar="DATA", help="A label file, a data set's folder, coco-val2017 or voc2012-val.")
+]
 StudyPath = Annotated[Path, Argument(metavar="STUDY", help="The study's folder.")]
 Out = Annotated[Path, Option("--out", "-o", help="The study's folder.")]
 Layer = Annotated[str | None, Option(help="One of the study's layers. Default: its best.")]
+ModelLayer = Annotated[str, Option(help="A name that `conceptlens layers` lists.")]
+Concepts = Annotated[str | None, Option(help="Only these: a,b. Default: all.")]
+Top = Annotated[int, Option(min=1, help="How many samples to list.")]
+Concept = Annotated[str | None, Option(help="Only this concept.")]
 Seed = Annotated[int, Option(min=0, help="Seeds every random choice.")]
 Device = Annotated[str | None, Option(help="A torch device. Default: a GPU if there is one.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace a file that conceptlens did not write, or that was edited.")
+]
 
 
-def names(text: str | None) -> list[str] | None:
-    """Splits `a,b`."""
-    return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
-
-
-def numbers(text: str | None, option: str) -> list[float] | None:
+def parsed(parse: Callable[[Any], Any], text: Any, flag: str) -> Any:
+    """`parse` raises a ValueError that says what it expected."""
     try:
-        return None if text is None else [float(part) for part in text.split(",")]
-    except ValueError:
-        raise ConceptLensError(f"{option} takes numbers with commas between them, not {text!r}.") from None
+        return None if text is None else parse(text)
+    except ValueError as error:
+        raise ConceptLensError(f"{flag} takes {error}, not {text!r}.") from None
 
 
-def height_width(text: str | None) -> tuple[int, int] | None:
-    if text is None:
-        return None
-    match = re.fullmatch(r"(\d{1,9})(?:[xX×](\d{1,9}))?", text.strip())
-    if not match:
-        raise ConceptLensError(f"--size takes HEIGHTxWIDTH, such as 480x640, not {text!r}.")
-    return int(match[1]), int(match[2] or match[1])
+def with_options(command: Command) -> Command:
+    """Shows the command's `**options: Unpack[Group]` as flags, and passes on those that were given."""
+    *own, rest = inspect.signature(command).parameters.values()
+    (group,) = get_args(rest.annotation)
+    options = declared(group)
+
+    @functools.wraps(command)
+    def wrapper(**values: Any) -> None:
+        for name, option in options.items():
+            value = values.pop(name)
+            if value is not None and value != []:
+                parse = option.flag.parse
+                values[name] = parsed(parse, value, _spellings(name, option)[0]) if parse else value
+        command(**values)
+
+    parameters = [*own, *(_parameter(name, option) for name, option in options.items())]
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in parameters]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
+    return wrapper
 
 
-def option_group(name: str, group: Callable[..., dict[str, Any]]) -> Callable[[Command], Command]:
-    """Shows `group`'s parameters as a command's options, and passes its result as the parameter `name`."""
-    shared = inspect.signature(group).parameters
+def _spellings(name: str, option: Declared) -> tuple[str, ...]:
+    return option.flag.names or (f"--{name.replace('_', '-')}",)
 
-    def decorate(command: Command) -> Command:
-        @functools.wraps(command)
-        def wrapper(**values: Any) -> None:
-            given = group(**{key: values.pop(key) for key in shared})
-            command(**values, **{name: {key: value for key, value in given.items() if value is not None}})
 
-        own = [each for each in inspect.signature(command).parameters.values() if each.name != name]
-        parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in [*own, *shared.values()]]
-        wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
-        return wrapper
-
-    return decorate
+def _parameter(name: str, option: Declared) -> inspect.Parameter:
+    """A flag takes text if it has a parser, and otherwise the first alternative of the option's type."""
+    flag = option.flag
+    kind: Any = str if flag.parse else option.types[0]
+    if flag.repeated:
+        kind = list[str]
+    shown = Option(
+        *_spellings(name, option),
+        help=flag.help,
+        metavar=flag.metavar,
+        rich_help_panel=flag.panel,
+        show_default=False,
+    )
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, shown]
+    )

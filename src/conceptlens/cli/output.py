@@ -10,10 +10,12 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from conceptlens.progress import printable
+from conceptlens.progress import note, printable
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+    from conceptlens.store.folder import StudyFolder
 
 
 def _plain(value: Any) -> Any:
@@ -60,6 +62,26 @@ def print_table(table: DataFrame, title: str | None = None) -> None:
     if not console.is_terminal:
         console.width = 1000  # a file or a pipe gets whole rows
     console.print(shown)
+
+
+def with_ids(table: DataFrame, folder: StudyFolder) -> DataFrame:
+    """A row number holds only until the next fit, so JSON names samples by id: `other_row` is `other_id`."""
+    for name in list(table.columns):
+        if name == "row" or name.endswith("_row"):
+            table = table.drop(columns=name).assign(**{f"{name[:-3]}id": folder.ids(table[name])})
+        elif name == "rows":
+            table = table.drop(columns=name).assign(ids=[folder.ids(rows) for rows in table[name]])
+    return table
+
+
+def show_samples(table: DataFrame, folder: StudyFolder, as_json: bool, title: str, nothing: str) -> None:
+    """`nothing` is said if the table is empty."""
+    if table.empty:
+        note(nothing)
+    if as_json:
+        print_json(with_ids(table, folder))
+    elif not table.empty:
+        print_table(table.drop(columns=["id", "row", "rows", "other_row", "layer"], errors="ignore"), title)
 
 
 def show(table: DataFrame, as_json: bool, title: str | None = None) -> None:

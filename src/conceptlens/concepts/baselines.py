@@ -12,15 +12,16 @@ import torch
 
 from conceptlens.analysis.distances import unit
 from conceptlens.analysis.subconcepts import sub_concepts
-from conceptlens.concepts.study_grids import affordable, centroid_segmenter, load_examples
+from conceptlens.concepts.study_grids import centroid_segmenter, load_examples, within_memory
 from conceptlens.errors import ConceptLensError
 from conceptlens.loce.baselines.net2vec import net2vec, sparse_net2vec
 from conceptlens.loce.baselines.netdissect import netdissect
 from conceptlens.loce.fitting.index_rows import stored_jobs
-from conceptlens.loce.fitting.plan import Job
+from conceptlens.loce.fitting.plan import ImageJob
 from conceptlens.loce.fitting.reopen import fitter_of, reopen
 from conceptlens.loce.probe import Probe
 from conceptlens.loce.segmenter import Examples, Segmenter
+from conceptlens.options.model import ReopenOptions
 from conceptlens.progress import note, track
 from conceptlens.stats.intervals import mean_interval, share_interval
 from conceptlens.store.folder import StudyFolder
@@ -42,8 +43,7 @@ def baselines(
     test_share: float = 0.3,
     by: str | None = None,
     seed: int = 0,
-    model: Any = None,
-    **options: Any,
+    options: ReopenOptions | None = None,
 ) -> pd.DataFrame:
     """Each method's IoU on held-out images, overall or `by` "concept" or "supercategory".
 
@@ -56,7 +56,7 @@ def baselines(
     if by not in (None, "concept", "supercategory"):
         raise ConceptLensError(f"Results can be split by concept or by supercategory, not by {by!r}.")
     train, test, numbers = _split(folder, layer, test_share, seed)
-    with reopen(folder, model, **options) as network, torch.no_grad():
+    with reopen(folder, options) as network, torch.no_grad():
         fitter = fitter_of(folder, network, layer)
         training = load_examples(fitter, layer, train, numbers, "Training images")
         rows = folder.rows([sample.key for job in train for sample in job.samples])
@@ -78,9 +78,9 @@ def baselines(
 
 def _split(
     folder: StudyFolder, layer: str, test_share: float, seed: int
-) -> tuple[list[Job], list[Job], dict[str, int]]:
+) -> tuple[list[ImageJob], list[ImageJob], dict[str, int]]:
     """By image content, so that copies of an image stay on one side."""
-    jobs = affordable(stored_jobs(folder, seed), folder.shape(layer))
+    jobs = within_memory(stored_jobs(folder, seed), folder.shape(layer))
     contents = list(dict.fromkeys(job.image.digest for job in jobs))
     held_out = set(contents[: max(1, round(test_share * len(contents)))])
     train, test = ([job for job in jobs if (job.image.digest in held_out) == side] for side in (False, True))

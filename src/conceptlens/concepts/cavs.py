@@ -7,25 +7,30 @@ import numpy as np
 import pandas as pd
 
 from conceptlens.concepts.probe_images import batches, distinct_files
-from conceptlens.concepts.supervised import NEGATIVE, held_out_auroc, train_cavs
+from conceptlens.concepts.supervised import NEGATIVE, held_out_auroc, midpoint_biases, train_cavs
+from conceptlens.concepts.vectors import ConceptVectors
 from conceptlens.data.dataset import Tally
 from conceptlens.data.images import class_folders, list_images
 from conceptlens.data.text import clean_name
 from conceptlens.errors import ConceptLensError
 from conceptlens.models.network import Network
 from conceptlens.progress import note
+from conceptlens.store.manifest import ModelRecord
 
 FEWEST_EXAMPLES = 3
 
 
-@dataclass(frozen=True)
-class Cavs:
+@dataclass(frozen=True, eq=False)
+class Cavs(ConceptVectors):
     """Every field has a row for each concept."""
 
-    names: list[str]
-    vectors: np.ndarray  # of unit length
     images: list[int]
     auroc: list[float]  # cross-validated; 0.5 is chance
+
+    @property
+    def vectors(self) -> np.ndarray:
+        """The filters, which have unit length."""
+        return self.filters
 
     def table(self) -> pd.DataFrame:
         rows = np.arange(len(self.names))
@@ -35,7 +40,12 @@ class Cavs:
 
 
 def fit_cavs(
-    network: Network, layer: str, folder: Path, negatives: Path | None = None, seed: int = 0
+    network: Network,
+    model: ModelRecord,
+    layer: str,
+    folder: Path,
+    negatives: Path | None = None,
+    seed: int = 0,
 ) -> Cavs:
     layer, tally = network.layer(layer).name, Tally()
     names, label_of = _examples(folder.absolute(), negatives and negatives.absolute(), tally)
@@ -59,7 +69,8 @@ def fit_cavs(
             f"{layer} is constant or not finite on these images. Check the model's weights."
         )
     counts = np.bincount(labels[labels != NEGATIVE]).tolist()
-    return Cavs(names, train_cavs(features, labels), counts, held_out_auroc(features, labels, seed).tolist())
+    filters, auroc = train_cavs(features, labels), held_out_auroc(features, labels, seed).tolist()
+    return Cavs(layer, filters, midpoint_biases(filters, features, labels), names, model, counts, auroc)
 
 
 def _examples(folder: Path, negatives: Path | None, tally: Tally) -> tuple[list[str], dict[Path, int]]:

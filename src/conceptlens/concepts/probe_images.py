@@ -3,27 +3,30 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from conceptlens.data.arrays import spooled
 from conceptlens.data.dataset import Tally, Unusable
-from conceptlens.data.images import file_digest, image_sizes, list_images, read_image
+from conceptlens.data.image_file import ImageFile
+from conceptlens.data.images import file_digest, list_images
 from conceptlens.errors import ConceptLensError, unknown
-from conceptlens.models.batches import prefetch
+from conceptlens.loce.fitting import stream
 from conceptlens.models.fields import receptive_field
 from conceptlens.models.network import Network
 from conceptlens.naming.crops import LEGIBLE, Crop, span
-from conceptlens.naming.description import Evidence
+from conceptlens.naming.description import ProbeCrops
 from conceptlens.naming.selection import STRATEGIES, Selection, pool_size, set_size
 from conceptlens.progress import bar, note
 
-Images = Path | str | Iterable[Path | str]
+Images = Path | str | Iterable[Any]  # a folder, or files and arrays
 FEWEST_IMAGES = 10
 
 
-def find_evidence(
+def find_crops(
     network: Network,
     layer: str,
     images: Images,
@@ -32,7 +35,7 @@ def find_evidence(
     strategy: str = "mean-max",
     count: int | None = None,
     seed: int = 0,
-) -> Evidence:
+) -> ProbeCrops:
     """The `count` best crops of each row of `vectors`, or of each channel if that is None.
 
     `images` is a folder or a list of files. Neither their order nor their names matter.
@@ -44,11 +47,7 @@ def find_evidence(
     tally = Tally()
     files = distinct_files(images, tally)
 
-    if count and FEWEST_IMAGES <= len(files) < 2 * count:
-        raise ConceptLensError(
-            f"{count} crops are too many for {len(files)} probe images: take at most half of them, or every "
-            "vector gets much the same images."
-        )
+    check_crop_count(count, len(files))
     selection = Selection(strategy, count or set_size(len(files)))
     probes: list[Crop] = []
     for wholes, pixels in batches(network, files, tally):
@@ -69,7 +68,15 @@ def find_evidence(
     rng, size = np.random.default_rng(seed), pool_size(len(sets[0]))
     drawn = np.resize(rng.permutation(len(probes)), size).tolist()
     cells = rng.integers(shape.height * shape.width, size=size).tolist()
-    return Evidence(sets, list(dict.fromkeys(map(cut, drawn, cells))), selection.flat().tolist(), seed)
+    return ProbeCrops(sets, list(dict.fromkeys(map(cut, drawn, cells))), selection.flat().tolist(), seed)
+
+
+def check_crop_count(count: int | None, images: int) -> None:
+    if count and FEWEST_IMAGES <= images < 2 * count:
+        raise ConceptLensError(
+            f"{count} crops are too many for {images} probe images: take at most half of them, or every "
+            "vector gets much the same images."
+        )
 
 
 def _unit_rows(vectors: np.ndarray, layer: str, channels: int) -> Tensor:
@@ -88,7 +95,13 @@ def _unit_rows(vectors: np.ndarray, layer: str, channels: int) -> Tensor:
 
 def distinct_files(images: Images, tally: Tally) -> list[tuple[str, Path]]:
     """Digest and path, in the order of the digests."""
-    paths = list_images(images) if isinstance(images, Path | str) else sorted(map(Path, images))
+    if isinstance(images, Path | str):
+        paths = list_images(images)
+    else:
+        paths = sorted(
+            Path(each).expanduser() if isinstance(each, Path | str) else spooled(each, None)
+            for each in images
+        )
     files: dict[str, Path] = {}
     for path in paths:
         try:
@@ -104,20 +117,20 @@ def batches(
 ) -> Iterator[tuple[list[Crop], Tensor]]:
     """The images that can be decoded, as whole crops and as the network's input."""
 
-    def load(file: tuple[str, Path]) -> tuple[Crop, Tensor] | None:
-        digest, path = file
+    readable = []
+    for digest, path in files:
         try:
-            height, width = image_sizes(path)[0]
-            pixels = network.resize(read_image(path, at_least=network.size))
+            readable.append(ImageFile.at(path, digest))
         except Unusable as error:
             error.count(tally, path.name)
-            return None
-        return Crop(path, digest, (height, width), (0, 0, width, height)), pixels
 
-    with bar(description, len(files)) as advance:
-        for loaded in prefetch(files, load, network.batch_size):
-            if good := [each for each in loaded if each is not None]:
-                yield [whole for whole, _ in good], torch.stack([pixels for _, pixels in good])
+    def skip(file: ImageFile, error: Unusable) -> None:
+        error.count(tally, file.path.name)
+        advance(1)
+
+    with bar(description, len(readable)) as advance:
+        for loaded, pixels in stream.batches(network, readable, lambda file: file, skip):
+            yield [Crop.whole(file) for file in loaded], pixels
             advance(len(loaded))
 
 
@@ -130,7 +143,7 @@ def _cutter(network: Network, layer: str, probes: list[Crop], strategy: str) -> 
     least = LEGIBLE if field.window else 1
 
     def cut(image: int, cell: int) -> Crop:
-        height, width = probes[image].size
+        height, width = probes[image].image.size
         x0, y0, x1, y1 = field.box(*divmod(cell, columns))
         left, right = span((x0 + x1) / 2 * width, max((x1 - x0) * width, least), width)
         top, bottom = span((y0 + y1) / 2 * height, max((y1 - y0) * height, least), height)

@@ -1,7 +1,6 @@
 """Applies a study's concept and sub-concept vectors to a new image."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,9 +8,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from conceptlens.concepts.study_grids import affordable, centroid_segmenter, load_examples
+from conceptlens.analysis.space import Space
+from conceptlens.concepts.study_grids import centroid_segmenter, load_examples, within_memory
+from conceptlens.concepts.vectors import ConceptVectors
 from conceptlens.data import masks
-from conceptlens.data.images import image_sizes
+from conceptlens.data.image_file import ImageFile
 from conceptlens.errors import ConceptLensError, unknown
 from conceptlens.files import digest
 from conceptlens.loce.fitting.fitter import Fitter
@@ -21,6 +22,7 @@ from conceptlens.loce.fitting.stream import input_pixels
 from conceptlens.loce.resample import resize
 from conceptlens.loce.segmenter import Segmenter, presence_gates, relative
 from conceptlens.loce.targets import as_views
+from conceptlens.options.model import ReopenOptions
 from conceptlens.progress import note
 from conceptlens.store.folder import Arrays, StudyFolder
 
@@ -29,23 +31,21 @@ CALIBRATION_IMAGES = 30  # for each concept
 
 
 def segment(
-    folder: StudyFolder,
-    image: Path | str,
-    layer: str,
-    sub_concepts: np.ndarray,
+    space: Space,
+    image: ImageFile,
     *,
     concepts: Sequence[str] | None = None,
-    model: Any = None,
-    **options: Any,
+    options: ReopenOptions | None = None,
 ) -> pd.DataFrame:
     """A row for each concept, followed by one for each of its sub-concepts if it has several.
 
-    `sub_concepts` has each sample's number within its concept. `score` is the map's peak less the peak that
-    presence needs, and `mask` is a boolean array of the image's size, all False for an absent concept.
+    `score` is the map's peak less the peak that presence needs, and `mask` is a boolean array of the image's
+    size, all False for an absent concept.
     """
-    size, _ = image_sizes(Path(image))
+    folder, layer, size = space.folder, space.layer, image.size
+    sub_concepts = space.spread(space.sub_concept_numbers, 0)
     members = _usable(folder, layer, concepts)
-    with reopen(folder, model, **options) as network, torch.no_grad():
+    with reopen(folder, options) as network, torch.no_grad():
         fitter = fitter_of(folder, network, layer)
         pixels = input_pixels(network, image)
         key = layer, digest(sub_concepts.tobytes())
@@ -66,6 +66,32 @@ def segment(
             float(gates[number]),
             size,
         )
+    ]
+    return pd.DataFrame(rows).astype({"sub_concept": "Int64"})
+
+
+def segment_by_vectors(
+    folder: StudyFolder,
+    image: ImageFile,
+    vectors: ConceptVectors,
+    *,
+    concepts: Sequence[str] | None = None,
+    options: ReopenOptions | None = None,
+) -> pd.DataFrame:
+    """The same table for given vectors, whose masks are where `filter · activation + bias > 0`."""
+    for concept in concepts or ():
+        if concept not in vectors.names:
+            raise unknown("concept", concept, vectors.names)
+    with reopen(folder, options) as network, torch.no_grad():
+        vectors.check(network)
+        grid = network.grids(input_pixels(network, image)[None], [vectors.layer])[vectors.layer][0].cpu()
+    filters, biases = (torch.tensor(each, dtype=torch.float32) for each in (vectors.filters, vectors.biases))
+    maps = torch.einsum("kc,chw->khw", filters, grid) + biases[:, None, None]
+    rows = [
+        row
+        for name, own in zip(vectors.names, maps, strict=True)
+        if concepts is None or name in concepts
+        for row in _rows(name, own[None], share=0.0, gate=0.0, size=image.size)
     ]
     return pd.DataFrame(rows).astype({"sub_concept": "Int64"})
 
@@ -91,7 +117,7 @@ def _calibrate(
     """Thresholds come from the study's images with a concept, and gates also from those without it."""
     others = set(folder.samples["key"][~folder.samples["concept"].isin(list(members))])
     jobs = [kept for job in stored_jobs(folder, 0) if (kept := job.without(others)).samples]
-    jobs = affordable(jobs, folder.shape(layer), CALIBRATION_IMAGES)
+    jobs = within_memory(jobs, folder.shape(layer), CALIBRATION_IMAGES)
     numbers = {concept: number for number, concept in enumerate(members)}
     batches = load_examples(fitter, layer, jobs, numbers, "Calibrating, once for this layer")
     clusters = ((rows, sub_concepts[rows]) for rows in members.values())

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from conceptlens.loce.fitting.fitter import Fitter, decode_targets
 from conceptlens.loce.fitting.index_rows import check_unchanged
-from conceptlens.loce.fitting.plan import Job
+from conceptlens.loce.fitting.plan import ImageJob
 from conceptlens.loce.fitting.stream import stream
 from conceptlens.loce.probe import Probe
 from conceptlens.loce.segmenter import Examples, Segmenter
@@ -24,7 +24,9 @@ MEMORY = 2 * 2**30
 BATCH_SAMPLES = 32
 
 
-def affordable(jobs: Sequence[Job], shape: LayerShape, per_concept: int | None = None) -> list[Job]:
+def within_memory(
+    jobs: Sequence[ImageJob], shape: LayerShape, per_concept: int | None = None
+) -> list[ImageJob]:
     """The images that fit into `MEMORY`, chosen so that rare concepts keep theirs. The order is kept.
 
     With `per_concept`, an image is needed only while one of its concepts has fewer images than that.
@@ -45,12 +47,12 @@ def affordable(jobs: Sequence[Job], shape: LayerShape, per_concept: int | None =
 
 
 def load_examples(
-    fitter: Fitter, layer: str, jobs: Sequence[Job], numbers: Mapping[str, int], purpose: str
+    fitter: Fitter, layer: str, jobs: Sequence[ImageJob], numbers: Mapping[str, int], purpose: str
 ) -> list[Examples]:
     """The samples keep the order that they have in `jobs`."""
     check_unchanged(jobs)
     batches: list[Examples] = []
-    waiting: list[tuple[Job, Tensor]] = []
+    waiting: list[tuple[ImageJob, Tensor]] = []
     with bar(purpose, len(jobs)) as advance:
         for batch, pixels in stream(fitter.network, jobs):
             views = as_views(fitter.grids(pixels)[layer].nan_to_num(0, 0, 0))
@@ -62,7 +64,7 @@ def load_examples(
     return batches
 
 
-def _examples(images: Sequence[tuple[Job, Tensor]], numbers: Mapping[str, int]) -> Examples:
+def _examples(images: Sequence[tuple[ImageJob, Tensor]], numbers: Mapping[str, int]) -> Examples:
     views = torch.stack([view for _, view in images])
     samples = [(at, sample) for at, (job, _) in enumerate(images) for sample in job.samples]
     targets = decode_targets(samples, views.device)

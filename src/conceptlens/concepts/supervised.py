@@ -6,6 +6,7 @@ covariance of all examples, so one factorisation serves any number of concepts.
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.metrics import roc_auc_score
 
 NEGATIVE = -1  # the label of an image that shows none of the concepts
 FOLDS = 5
@@ -26,6 +27,20 @@ def train_cavs(features: NDArray, labels: NDArray) -> NDArray:
     return (cavs / np.linalg.norm(cavs, axis=1, keepdims=True).clip(1e-300)).astype(np.float32)
 
 
+def midpoint_biases(cavs: NDArray, features: NDArray, labels: NDArray) -> NDArray:
+    """For each CAV, the bias that puts 0 midway between its examples and its counterexamples."""
+    scores = cavs @ features.T
+    middles = [
+        (own[labels == label].mean() + own[_counterexamples(labels, label)].mean()) / 2
+        for label, own in enumerate(scores)
+    ]
+    return -np.array(middles)
+
+
+def _counterexamples(labels: NDArray, label: int) -> NDArray:
+    return labels == NEGATIVE if (labels == NEGATIVE).any() else labels != label
+
+
 def held_out_auroc(features: NDArray, labels: NDArray, seed: int = 0) -> NDArray:
     """Per concept, the cross-validated chance that an example outscores a counterexample.
 
@@ -43,6 +58,5 @@ def held_out_auroc(features: NDArray, labels: NDArray, seed: int = 0) -> NDArray
 
 
 def _auroc(scores: NDArray, labels: NDArray, label: int) -> float:
-    others = np.sort(scores[labels == NEGATIVE if (labels == NEGATIVE).any() else labels != label])
-    below, up_to = (np.searchsorted(others, scores[labels == label], side) for side in ("left", "right"))
-    return float((below + up_to).mean() / (2 * len(others)))
+    judged = _counterexamples(labels, label) | (labels == label)
+    return float(roc_auc_score(labels[judged] == label, scores[judged]))

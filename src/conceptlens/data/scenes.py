@@ -14,9 +14,10 @@ import numpy as np
 from PIL import Image, ImageChops, ImageDraw
 
 from conceptlens.data import masks
-from conceptlens.files import atomic
+from conceptlens.outputs import Output
 
 HEIGHT, WIDTH, SKY = 256, 288, 48
+LABELS = "instances.json"
 SPRITE = 200  # objects are drawn on a square of this side, then scaled
 CONCEPTS = ("apple", "crate", "parcel", "house", "star", "tree", "fish")
 WRONG_LABELS = (("star", "tree"), ("house", "fish"), ("tree", "house"), ("fish", "star"))
@@ -112,10 +113,11 @@ def _place(
     return mask
 
 
-def draw_scenes(folder: Path, count: int = 140, seed: int = 0) -> Planted:
+def draw_scenes(folder: Path | str, count: int = 140, seed: int = 0, *, overwrite: bool = False) -> Planted:
     """Writes `images/` and a COCO file, `instances.json`."""
-    rng, planted = np.random.default_rng(seed), Planted(folder / "instances.json")
-    (folder / "images").mkdir(parents=True, exist_ok=True)
+    folder = Path(folder)
+    rng, planted = np.random.default_rng(seed), Planted(folder / LABELS)
+    labels = Output(planted.labels, (".json",), overwrite)
     annotations: list[dict[str, object]] = []
     images, wrong = [], dict(WRONG_LABELS)
     for number in range(1, count + 1):
@@ -143,10 +145,12 @@ def draw_scenes(folder: Path, count: int = 140, seed: int = 0) -> Planted:
                 }
             )
         images.append({"id": number, "file_name": f"scene-{number:03}.jpg", "height": HEIGHT, "width": WIDTH})
-        with atomic(folder / "images" / f"scene-{number:03}.jpg") as temporary:
+        with Output(
+            folder / "images" / f"scene-{number:03}.jpg", (".jpg",), overwrite
+        ).writing() as temporary:
             scene.save(temporary, "JPEG", quality=92)
     categories = [{"id": number, "name": name} for number, name in enumerate(CONCEPTS, 1)]
-    with atomic(planted.labels) as temporary:
+    with labels.writing() as temporary:
         temporary.write_text(
             json.dumps({"images": images, "annotations": annotations, "categories": categories})
         )

@@ -1,25 +1,24 @@
 """Compares two studies on the samples that both have."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from conceptlens.analysis import metrics
-from conceptlens.analysis.scores import ENOUGH
 from conceptlens.analysis.space import Space, Spaces
 from conceptlens.analysis.tables import identified
 from conceptlens.errors import ConceptLensError
-from conceptlens.failures.rates import holm
+from conceptlens.loce.settings import FitSettings
 from conceptlens.progress import track
 from conceptlens.stats.indexing import members
 from conceptlens.stats.intervals import MUTUAL
 from conceptlens.stats.paired import paired_change, replaced_share
+from conceptlens.stats.significance import ANSWER, ENOUGH, holm, significant
 from conceptlens.store.folder import StudyFolder
 from conceptlens.wording import counted, listing
 
-ALPHA = 0.05
 NEIGHBOURS = 10
 # For each measure: the sign of an improvement, and by how much dependent samples can inflate its variance.
 MEASURES = {"precision": (1, MUTUAL), "overlap": (-1, MUTUAL), "iou": (1, 1.0)}
@@ -78,7 +77,8 @@ def changes(a: Spaces, b: Spaces, layers: Layers = None, tolerance: float = 0.02
     _check_recipes(a.folder, b.folder)
     rows_a, rows_b = _shared(a.folder, b.folder)
     pairs = _layer_pairs(a.folder, b.folder, layers)
-    a.exclude_same_image = b.exclude_same_image = a.exclude_same_image or b.exclude_same_image
+    if a.exclude_same_image != b.exclude_same_image:
+        a, b = (Spaces(each.folder, replace(each.settings, exclude_same_image=True)) for each in (a, b))
     notes = list(_notes(a.folder, b.folder, rows_b, pairs, layers is None))
     lines, moved = [], []
     for layer_a, layer_b in track(pairs, "Comparing layers"):
@@ -106,7 +106,7 @@ def changes(a: Spaces, b: Spaces, layers: Layers = None, tolerance: float = 0.02
 
 
 def _check_recipes(a: StudyFolder, b: StudyFolder) -> None:
-    one, two = a.manifest.settings, b.manifest.settings
+    one, two = (asdict(FitSettings.stored(each.manifest.settings)) for each in (a, b))
     differing = [name for name in one | two if name not in FREE_SETTINGS and one.get(name) != two.get(name)]
     if differing:
         listed = "; ".join(f"{name} {one.get(name)} against {two.get(name)}" for name in differing)
@@ -117,7 +117,7 @@ def _check_recipes(a: StudyFolder, b: StudyFolder) -> None:
 
 
 def _shared(a: StudyFolder, b: StudyFolder) -> tuple[np.ndarray, np.ndarray]:
-    in_a = pd.Index(a.samples["key"]).get_indexer(b.samples["key"])
+    in_a = a.rows(b.samples["key"])
     if (in_a < 0).all():
         raise ConceptLensError(
             f"{a.path} and {b.path} have no sample in common. Fit both on the same images and labels."
@@ -191,7 +191,7 @@ def _judged(table: pd.DataFrame, tolerance: float) -> pd.DataFrame:
     p_values[tested] = np.minimum(1, 2 * holm(table["p_value"].to_numpy()[tested]))
     gain = table["change"] * [MEASURES[measure][0] for measure in table["measure"]]
     verdicts = pd.Series(np.where(gain > 0, "better", "worse"), table.index, dtype="str")
-    clear = (p_values < ALPHA) & (gain.abs() > tolerance)
+    clear = significant(p_values, ANSWER) & (gain.abs() > tolerance)
     return table.assign(p_value=p_values, verdict=verdicts.where(clear)).reset_index(drop=True)
 
 

@@ -1,6 +1,7 @@
 """Reads a COCO results file, and puts detections into a study's terms: its image names and its concepts."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ FORM = 'A COCO results file is a list of {"image_id", "category_id", "bbox": [x,
 
 
 @dataclass(frozen=True)
-class Detections:
+class DetectionTable:
     source: str  # for messages
     # As `analysis.matching` takes it, with the column `id` where the classes came as numbers. A class that is
     # no concept keeps a name of its own.
@@ -30,11 +31,14 @@ class Detections:
     notes: list[str]
 
 
-def read_detections(folder: StudyFolder, path: Path) -> Detections:
-    if not path.is_file():
-        raise ConceptLensError(f"There is no file {path}. Give a COCO results file, or `model`.")
+def read_detections(folder: StudyFolder, given: Path | str | Sequence[Mapping[str, Any]]) -> DetectionTable:
+    """From a COCO results file, or from the list that such a file holds."""
+    path = given if isinstance(given, Path | str) else "the list"
     try:
-        entries = read_json(path, MAX_COLLECTION_BYTES)
+        if isinstance(given, Path | str):
+            entries = read_json(Path(given), MAX_COLLECTION_BYTES)
+        else:  # through JSON, which turns arrays and tensors into lists and numbers
+            entries = json.loads(json.dumps(given, default=lambda value: value.tolist()))
         if not isinstance(entries, list) or not entries:
             raise Unusable("it is not a list of predictions")
         table = _table(folder, entries)
@@ -54,7 +58,7 @@ def read_detections(folder: StudyFolder, path: Path) -> Detections:
         else [f"Left out: {counted((~here).sum(), 'prediction')} for images outside the study."]
     )
     table = table[here].reset_index(drop=True)
-    return Detections(str(path), table, concepts, notes)
+    return DetectionTable(str(path), table, concepts, notes)
 
 
 def _table(folder: StudyFolder, entries: list[Any]) -> pd.DataFrame:

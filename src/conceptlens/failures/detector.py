@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from conceptlens.errors import ConceptLensError
 from conceptlens.failures.classes import concept_by_id, concept_by_name
-from conceptlens.failures.detections import Detections
+from conceptlens.failures.detections import DetectionTable
 from conceptlens.failures.matching import BOX
 from conceptlens.progress import bar
 from conceptlens.store.folder import CACHE, StudyFolder
@@ -21,7 +21,7 @@ from conceptlens.store.shards import DamagedFile, read_table, write_table
 from conceptlens.wording import listing
 
 if TYPE_CHECKING:
-    from conceptlens.loce.fitting.plan import Job
+    from conceptlens.loce.fitting.plan import ImageJob
     from conceptlens.models.network import Network
 
 PLACEHOLDER = re.compile(r"(LABEL_)?\d+")
@@ -32,7 +32,7 @@ Content = tuple[str, bool]  # an image's digest, and whether it is read upright
 Output = dict[Content, np.ndarray]
 
 
-def own_detections(folder: StudyFolder, model: Any = None, device: str | None = None) -> Detections:
+def own_detections(folder: StudyFolder, model: Any = None, device: str | None = None) -> DetectionTable:
     images = folder.samples.drop_duplicates("image")
     contents = list(zip(images["digest"], images["upright"].tolist(), strict=True))
     path = folder.path / CACHE / f"detections.{folder.manifest.model.fingerprint}.parquet"
@@ -59,12 +59,12 @@ def own_detections(folder: StudyFolder, model: Any = None, device: str | None = 
             raise ConceptLensError(f"The detector's classes have no names, and the labels no ids. {BY_NAME}")
         notes.append("The detector's classes have no names, so they are read as the labels' categories.")
         named = labels.astype("category").map(concept_by_id(folder)).astype("str")
-        return Detections("the model", table.assign(concept=named, id=labels), concepts, notes)
+        return DetectionTable("the model", table.assign(concept=named, id=labels), concepts, notes)
     classes = _classes(folder, names)
     if unknown := sorted(concepts - set(classes)):
         notes.append(f"Left out, as the detector has no class for them: {listing(unknown, 8)}.")
     named = labels.map(dict(enumerate(classes))).fillna("an unnamed class")
-    return Detections("the model", table.assign(concept=named), concepts & set(classes), notes)
+    return DetectionTable("the model", table.assign(concept=named), concepts & set(classes), notes)
 
 
 def _classes(folder: StudyFolder, names: list[str]) -> list[str]:
@@ -84,7 +84,7 @@ def _complete(folder: StudyFolder, output: Output, path: Path, model: Any, devic
 
     jobs = {_content(job): job for job in stored_jobs(folder, 0) if _content(job) not in output}
     check_unchanged(list(jobs.values()))
-    with reopen(folder, model, device) as network:
+    with reopen(folder, {"model": model, "device": device}) as network:
         names = [str(name).strip() or "unnamed" for name in network.class_names or []]
         names = [] if all(map(PLACEHOLDER.fullmatch, names)) else names
         if names and network.detects:
@@ -96,11 +96,11 @@ def _complete(folder: StudyFolder, output: Output, path: Path, model: Any, devic
     return names
 
 
-def _content(job: "Job") -> Content:
+def _content(job: "ImageJob") -> Content:
     return job.image.digest, bool(job.image.upright)
 
 
-def _detect(network: "Network", jobs: list["Job"]) -> Iterator[tuple[Content, np.ndarray]]:
+def _detect(network: "Network", jobs: list["ImageJob"]) -> Iterator[tuple[Content, np.ndarray]]:
     from conceptlens.loce.fitting.stream import stream
 
     with bar("Detecting", len(jobs)) as advance:

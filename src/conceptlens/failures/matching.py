@@ -59,7 +59,7 @@ def match(
 ) -> Matches:
     """Matches as COCO's evaluation does at IoU 0.5. Without `min_score`, takes the one with the best F1.
 
-    Detections claim objects in order of score, so one pass gives the matches at every threshold.
+    DetectionTable claim objects in order of score, so one pass gives the matches at every threshold.
     """
     candidates = np.unique(pairs.loc[pairs["labelled"] == pairs["detected"], "detection"])
     claimed = np.full(len(detections), -1)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from conceptlens.errors import ConceptLensError
 from conceptlens.failures.classes import counted_from, swapped
-from conceptlens.failures.detections import FORM, Detections
+from conceptlens.failures.detections import FORM, DetectionTable
 from conceptlens.failures.matching import touching
 from conceptlens.store.folder import StudyFolder
 from conceptlens.wording import listing
@@ -20,8 +20,8 @@ ENOUGH, ON_TARGET = 20, 0.2
 
 
 def with_checked_ids(
-    folder: StudyFolder, found: Detections, pairs: pd.DataFrame
-) -> tuple[Detections, pd.DataFrame]:
+    folder: StudyFolder, found: DetectionTable, pairs: pd.DataFrame
+) -> tuple[DetectionTable, pd.DataFrame]:
     """Reads classes that are places among the categories, and refuses any other numbering."""
     table, notes = found.table, list(found.notes)
     if places := counted_from(folder, table["id"], _best(pairs)):
@@ -44,7 +44,7 @@ def with_checked_ids(
     return replace(found, table=table, notes=notes), pairs
 
 
-def check_file(labels: pd.DataFrame, found: Detections, pairs: pd.DataFrame) -> None:
+def check_file(labels: pd.DataFrame, found: DetectionTable, pairs: pd.DataFrame) -> None:
     table = found.table
     if found.concepts.isdisjoint(classes := sorted(table["concept"].unique())):
         raise ConceptLensError(

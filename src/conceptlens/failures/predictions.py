@@ -1,6 +1,6 @@
 """A detector's predictions, matched to a study's labels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,10 @@ import pandas as pd
 
 from conceptlens.data import masks
 from conceptlens.errors import ConceptLensError
-from conceptlens.failures.detections import Detections, read_detections
+from conceptlens.failures.detections import DetectionTable, read_detections
 from conceptlens.failures.matching import BOX, MIN_IOU, match, touching
 from conceptlens.failures.plausibility import check_file, with_checked_ids
+from conceptlens.options.report import PredictionOptions
 from conceptlens.store.folder import StudyFolder
 from conceptlens.wording import counted, listing
 
@@ -29,22 +30,32 @@ class Outcomes:
     notes: list[str]
 
 
+def check_predictions(options: PredictionOptions) -> None:
+    """Refuses the mistakes that show without reading the predictions."""
+    predictions, min_score = options.get("predictions"), options.get("min_score")
+    if min_score is not None and predictions is None:
+        raise ConceptLensError("--min-score is for predictions. Add --predictions.")
+    if min_score is not None and not np.isfinite(min_score):
+        raise ConceptLensError(f"--min-score must be a finite number, not {min_score}.")
+    if isinstance(predictions, Path | str) and predictions != OWN and not Path(predictions).is_file():
+        raise ConceptLensError(f"There is no file {predictions}. Give a COCO results file, or `model`.")
+
+
 def outcomes(
     folder: StudyFolder,
-    predictions: Path | str,
+    predictions: Path | str | Sequence[Mapping[str, Any]],
     min_score: float | None = None,
     model: Any = None,
     device: str | None = None,
 ) -> Outcomes:
-    """`predictions` is a COCO results file, or "model" for the output of the study's own detector."""
-    if min_score is not None and not np.isfinite(min_score):
-        raise ConceptLensError(f"--min-score must be a finite number, not {min_score}.")
+    """`predictions` is a COCO results file or its list, or "model" for the study's own detector."""
+    check_predictions({"predictions": predictions, "min_score": min_score})
     if predictions == OWN:
         from conceptlens.failures.detector import own_detections
 
         found = own_detections(folder, model, device)
     else:
-        found = read_detections(folder, Path(predictions))
+        found = read_detections(folder, predictions)
     labels = _labels(folder, found.concepts)
     pairs = touching(labels, found.table)
     if "id" in found.table:
@@ -55,7 +66,7 @@ def outcomes(
     objects = labels[["image", "concept", "annotation_id", "area"]].assign(
         missed=matches.missed,
         taken_for=pd.array(matches.taken_for, dtype="str"),
-        row=pd.Index(folder.samples["key"]).get_indexer(labels["key"]),
+        row=labels["row"],
     )
     objects = objects[~labels["crowd"]].reset_index(drop=True)
     notes = [_summary(objects, matches.min_score, min_score is None), *_doubts(labels, found), *found.notes]
@@ -97,7 +108,7 @@ def _summary(objects: pd.DataFrame, min_score: float, chosen: bool) -> str:
     )
 
 
-def _doubts(labels: pd.DataFrame, found: Detections) -> Iterator[str]:
+def _doubts(labels: pd.DataFrame, found: DetectionTable) -> Iterator[str]:
     if wrong := labels["wrong_box"].sum():
         yield f"For {counted(wrong, 'annotation')}, the mask's box replaces a `bbox` that contradicts it."
     if empty := sorted(set(labels["image"].tolist()) - set(found.table["image"].unique().tolist())):

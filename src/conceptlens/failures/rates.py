@@ -93,11 +93,3 @@ def chance_by_size(failed: np.ndarray, areas: np.ndarray, concepts: np.ndarray) 
     features = sparse.hstack([3 * curve, 3 * concept, concept.multiply(size)], format="csr")
     model = LogisticRegression(solver="newton-cg").fit(features, cells["y"], cells["weight"])
     return model.predict_proba(features)[grouped.ngroup(), 1]
-
-
-def holm(p_values: np.ndarray) -> np.ndarray:
-    """Corrects p-values for their number: all that are under α then hold together with chance 1 − α."""
-    order = np.argsort(p_values, kind="stable")
-    corrected = np.empty(len(order))
-    corrected[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
-    return np.minimum(corrected, 1)

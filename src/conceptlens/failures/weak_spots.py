@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from conceptlens.analysis.results import Estimate, LayerResults, Results, WeakSpot
+from conceptlens.analysis.results import LayerResults
 from conceptlens.failures.predictions import Outcomes
-from conceptlens.failures.rates import Failures, SliceRate, chance_by_size, holm
+from conceptlens.failures.rates import Failures, SliceRate, chance_by_size
 from conceptlens.stats.indexing import members
-from conceptlens.stats.intervals import wilson
+from conceptlens.stats.intervals import Estimate, wilson
+from conceptlens.stats.significance import ANSWER, holm, significant
 from conceptlens.wording import counted
 
-ALPHA = 0.05
 MIN_IMAGES = 5  # in a slice, and in the rest of its concept
 OUTLIER_SHARE = 0.1
 
@@ -25,17 +26,39 @@ class Slice:
     objects: np.ndarray  # positions
 
 
-def add_weak_spots(results: Results, outcomes: Outcomes) -> None:
-    """Tests the best layer's slices. Call it once the sub-concepts have their names."""
+@dataclass(frozen=True)
+class WeakSpot:
+    """A slice of one concept's objects, and how often the model's predictions fail on it."""
+
+    layer: str
+    concept: str | None  # None for the outliers of all concepts together
+    title: str  # `car: distant`, `car: outliers`
+    rows: np.ndarray  # the slice's samples, those with failures first
+    objects: int
+    misses: Estimate  # control: the rate on the concept's other objects
+    confusions: Estimate  # found, but under another label; control as above
+    size_rate: float  # the miss rate that object size alone predicts for the slice
+    p_value: float  # corrected for the number of slices tested
+    significant: bool
+    confused_with: str | None = None
+    failure: Literal["misses", "confusions"] = "misses"  # the rate that `p_value` is about
+
+    @property
+    def size_explains(self) -> bool:
+        """Whether the objects' size is enough to account for this many misses."""
+        return self.size_rate >= self.misses.low
+
+
+def find_weak_spots(layer: LayerResults, outcomes: Outcomes) -> tuple[list[WeakSpot], list[str]]:
+    """Every slice of the layer, worst first, and notes. A slice has its sub-concept's name, if any."""
     objects = outcomes.objects[outcomes.objects["row"] >= 0]
-    objects = objects[results.best.usable[objects["row"]]]
-    slices = list(_slices(results.best, objects))
-    results.weak_spots = _ranked(results.best_layer, slices, objects) if slices else []
+    objects = objects[layer.usable[objects["row"]]]
+    slices = list(_slices(layer, objects))
     tested = (
-        f"{counted(len(slices), 'slice')} of `{results.best_layer}` tested for weak spots. A slice is a "
+        f"{counted(len(slices), 'slice')} of `{layer.layer}` tested for weak spots. A slice is a "
         f"sub-concept, or the most unusual {OUTLIER_SHARE:.0%} of a concept, in {MIN_IMAGES} images or more."
     )
-    results.notes += [note for note in (*outcomes.notes, tested) if note not in results.notes]
+    return _ranked(layer.layer, slices, objects) if slices else [], [*outcomes.notes, tested]
 
 
 def weak_spot_table(spots: list[WeakSpot]) -> pd.DataFrame:
@@ -116,7 +139,7 @@ def _ranked(layer: str, slices: list[Slice], objects: pd.DataFrame) -> list[Weak
                 confusions=_estimate(confusions),
                 size_rate=float(by_size[each.objects].mean()),
                 p_value=float(corrected[number]),
-                significant=bool(corrected[number] < ALPHA),
+                significant=bool(significant(corrected[number], ANSWER)),
                 confused_with=taken_for.index[0] if len(taken_for) and each.concept else None,
                 failure="confusions" if confused else "misses",
             )

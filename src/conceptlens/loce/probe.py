@@ -2,41 +2,28 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from conceptlens.loce import thresholds
-from conceptlens.loce.descent import Loss, descend
-from conceptlens.loce.recipe import Recipe
+from conceptlens.loce.recipes import Problem
 from conceptlens.loce.resample import resize
-from conceptlens.loce.ridge import fit_ridge
+from conceptlens.loce.settings import FitSettings
 from conceptlens.loce.targets import Targets, project
 from conceptlens.loce.whitening import Whitening
 
 
 @dataclass(frozen=True)
 class Probe:
-    recipe: Recipe
-    whitening: Whitening | None = None  # for `ridge`
+    settings: FitSettings
+    whitening: Whitening | None = None  # for a whitened recipe
 
     def fit(
         self, views: Tensor, targets: Targets, seeds: list[int] | None = None, toward: Tensor | None = None
     ) -> Tensor:
         """The LoCEs. `seeds` are for a random start, and `toward` holds each sample's global vector."""
-        if self.whitening is not None:
-            return fit_ridge(views, targets, self.whitening)
-        recipe = self.recipe
-        loss = Loss(views, targets, recipe.resolution, recipe.loss, recipe.recipe == "released")
-        start = views.new_full((len(targets.masks), views.shape[-1]), float(recipe.start == "ones"))
-        if recipe.start in ("uniform", "normal"):
-            generators = [np.random.default_rng(seed) for seed in seeds or range(len(start))]
-            drawn = [getattr(each, recipe.start)(size=start.shape[1]) for each in generators]
-            start = torch.from_numpy(np.array(drawn, np.float32)).to(start.device)
-        if toward is None:
-            return descend(loss, start)
-        start = toward if recipe.start == "global" else start
-        return descend(lambda vectors: loss(vectors) + 2 * recipe.pull * (vectors - toward), start)
+        problem = Problem(views, targets, self.settings, self.whitening, seeds, toward)
+        return self.settings.method.fit(problem)
 
     def scaled(self, centroids: Tensor) -> Tensor:
         """Means of `ridge` LoCEs get unit length again, so that their maps can be compared."""

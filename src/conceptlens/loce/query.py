@@ -1,7 +1,6 @@
 """The LoCE of a mask on an image that is not in the study."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from conceptlens.errors import ConceptLensError
 from conceptlens.loce.fitting.plan import lone_job
 from conceptlens.loce.fitting.reopen import fitter_of, reopen
 from conceptlens.loce.fitting.stream import stream
+from conceptlens.options.model import ReopenOptions
 from conceptlens.store.folder import StudyFolder
 
 
@@ -20,9 +20,8 @@ def embed(
     image: Path | str,
     mask: Rle,
     layer: str,
-    model: Any = None,
+    options: ReopenOptions | None = None,
     concept: str = "",
-    **options: Any,
 ) -> np.ndarray:
     """`concept` matters only in a study that was fitted toward global vectors."""
     if masks.area(mask) in (0, mask["size"][0] * mask["size"][1]):
@@ -30,7 +29,7 @@ def embed(
             "The mask is empty or covers the whole image. A LoCE needs object and background."
         )
     job = lone_job(Path(image), file_digest(image), mask, concept)
-    with reopen(folder, model, **options) as network:
+    with reopen(folder, options) as network:
         ((batch, pixels),) = stream(network, [job])
         columns = fitter_of(folder, network, layer).fit(batch, pixels).layers[layer]
     if not np.isfinite(columns["vectors"]).all():

@@ -1,26 +1,28 @@
 """How much LoCEs change when noise is added to the network's input."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from scipy import stats
 
 from conceptlens.errors import ConceptLensError
 from conceptlens.loce.fitting.fitter import Fitted, Fitter
 from conceptlens.loce.fitting.index_rows import check_unchanged, stored_jobs
-from conceptlens.loce.fitting.plan import Job
+from conceptlens.loce.fitting.plan import ImageJob
 from conceptlens.loce.fitting.reopen import fitter_of, reopen
 from conceptlens.loce.fitting.stream import stream
 from conceptlens.loce.noise import NOISES
+from conceptlens.options.model import ReopenOptions
 from conceptlens.progress import bar, note
 from conceptlens.stats.intervals import mean_interval
 from conceptlens.store.folder import StudyFolder
 
 GAUSSIAN = (0.01, 0.03, 0.05, 0.1)
 SALT_AND_PEPPER = (0.001, 0.0025, 0.005, 0.01)
-IMAGES = 50
 Noise = tuple[str, float]
 
 
@@ -29,10 +31,9 @@ def robustness(
     *,
     gaussian: Sequence[float] | None = None,
     salt_and_pepper: Sequence[float] | None = None,
-    images: int = IMAGES,
+    images: int,
     seed: int = 0,
-    model: Any = None,
-    **options: Any,
+    options: ReopenOptions | None = None,
 ) -> pd.DataFrame:
     """Pearson's r between each sample's clean and noisy LoCE, per layer, noise and level.
 
@@ -51,12 +52,14 @@ def robustness(
     if len(jobs) < len(every):
         note(f"Using a seeded sample of {len(jobs)} of {len(every)} images. --images sets its size.")
     check_unchanged(jobs)
-    with reopen(folder, model, **options) as network:
+    with reopen(folder, options) as network:
         noisy = _refit(fitter_of(folder, network), jobs, noises, seed)
     return pd.DataFrame(_summaries(folder, noisy))
 
 
-def _refit(fitter: Fitter, jobs: Sequence[Job], noises: Sequence[Noise], seed: int) -> dict[Noise, Fitted]:
+def _refit(
+    fitter: Fitter, jobs: Sequence[ImageJob], noises: Sequence[Noise], seed: int
+) -> dict[Noise, Fitted]:
     parts: dict[Noise, list[Fitted]] = {noise: [] for noise in noises}
     with bar("Fitting under noise", len(jobs) * len(parts)) as advance:
         for batch, pixels in stream(fitter.network, jobs):
@@ -71,10 +74,9 @@ def _refit(fitter: Fitter, jobs: Sequence[Job], noises: Sequence[Noise], seed: i
 
 
 def pearson(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Row by row."""
-    a, b = a - a.mean(1, keepdims=True), b - b.mean(1, keepdims=True)
-    with np.errstate(invalid="ignore"):
-        return (a * b).sum(1) / np.sqrt((a * a).sum(1) * (b * b).sum(1))
+    """Row by row. A constant row gives NaN."""
+    with warnings.catch_warnings(action="ignore", category=stats.ConstantInputWarning):
+        return stats.pearsonr(a, b, axis=1).statistic
 
 
 def _summaries(folder: StudyFolder, noisy: dict[Noise, Fitted]) -> Iterator[dict[str, Any]]:

@@ -1,16 +1,37 @@
-"""All that decides a LoCE, apart from the model and its layers."""
+"""All that decides a LoCE, apart from the model and its layers. Importing this needs no torch."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any
 
 from conceptlens.errors import ConceptLensError, unknown
-from conceptlens.loce.recipe import Recipe
+from conceptlens.loce.recipes import Recipe, recipe_named
+from conceptlens.options.fit import BACKGROUNDS, RECIPES, LoceOptions
 
+CHOICES = {
+    "recipe": RECIPES,
+    "start": ("zeros", "ones", "uniform", "normal", "global"),
+    "loss": ("paper", "cross-entropy", "dice"),
+}
 COMBINATIONS = ("concat", "joint")
-MAX_BACKGROUNDS = 32
+DESCENT_OPTIONS = ("start", "resolution", "loss", "pull")
+MAX_BACKGROUNDS, MAX_RESOLUTION = 32, 1024
 
 
 @dataclass(frozen=True)
-class Settings(Recipe):
+class FitSettings:
+    """A study stores these.
+
+    A study from before a field was added gets the field's default. So that default must be what such studies
+    were fitted with. Where new studies should get another value, `chosen` gives it to them.
+    """
+
+    recipe: str = "ridge"
+    start: str = "zeros"
+    resolution: int = 100
+    loss: str = "paper"
+    pull: float = 0.0  # γ of the term γ‖v − v_global‖²
     seed: int = 0
     per_instance: bool = False
     combine: str | None = None  # how the layers make one more, named `a+b`
@@ -18,14 +39,51 @@ class Settings(Recipe):
     toward: str | None = None  # the hash of the global vectors
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.seed < 0:
-            raise ConceptLensError(f"The seed must be 0 or more, not {self.seed}.")
+        for name, known in CHOICES.items():
+            if getattr(self, name) not in known:
+                raise unknown(name, getattr(self, name), known)
         if self.combine not in (None, *COMBINATIONS):
             raise unknown("way to combine layers", str(self.combine), COMBINATIONS)
+        if not 2 <= self.resolution <= MAX_RESOLUTION:
+            raise ConceptLensError(f"The resolution must be 2 to {MAX_RESOLUTION}, not {self.resolution}.")
+        if not 0 <= self.pull < math.inf:
+            raise ConceptLensError(f"The pull must be 0 or more, not {self.pull}.")
+        if self.seed < 0:
+            raise ConceptLensError(f"The seed must be 0 or more, not {self.seed}.")
         if not 0 <= self.backgrounds <= MAX_BACKGROUNDS:
             raise ConceptLensError(f"Backgrounds must be 0 to {MAX_BACKGROUNDS}, not {self.backgrounds}.")
-        if self.needs_global and not self.toward:
-            raise ConceptLensError("--start global and --pull need global vectors. Add --toward STUDY.")
-        if self.toward and not self.needs_global:
-            raise ConceptLensError("--toward has no effect alone. Add --start global, --pull or both.")
+
+    @classmethod
+    def stored(cls, values: Mapping[str, Any]) -> "FitSettings":
+        """The settings in a study's manifest."""
+        return cls(**{each.name: values[each.name] for each in fields(cls) if each.name in values})
+
+    @classmethod
+    def chosen(cls, options: LoceOptions, toward: str | None = None) -> "FitSettings":
+        """The settings that a user's options ask for, checked against each other."""
+        values: dict[str, Any] = {**options, "toward": toward}
+        if options.get("context_free"):
+            values["backgrounds"] = options.get("backgrounds") or BACKGROUNDS
+        settings = cls.stored(values)
+        for name in DESCENT_OPTIONS:
+            if name not in settings.method.options and getattr(settings, name) != getattr(cls, name):
+                raise ConceptLensError(f"--{name} needs --recipe=paper or --recipe=released.")
+        if settings.needs_global and not toward:
+            raise ConceptLensError("--start=global and --pull need global vectors. Add --toward STUDY.")
+        if toward and not settings.needs_global:
+            raise ConceptLensError("--toward has no effect alone. Add --start=global, --pull or both.")
+        return settings
+
+    def notable(self) -> dict[str, Any]:
+        """What a reader should be told: the recipe, the seed, and whatever is not at its default."""
+        changed = {name: value for name, value in asdict(self).items() if value != getattr(FitSettings, name)}
+        return {"recipe": self.recipe, "seed": self.seed} | changed
+
+    @property
+    def method(self) -> Recipe:
+        """The recipe itself. Asking for it imports torch."""
+        return recipe_named(self.recipe)
+
+    @property
+    def needs_global(self) -> bool:
+        return self.start == "global" or self.pull > 0

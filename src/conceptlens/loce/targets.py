@@ -32,7 +32,7 @@ def _span(pixels: np.ndarray) -> slice:
     return slice(where[0], where[-1] + 1) if len(where) else slice(0, 0)
 
 
-class Groups:
+class Packing:
     """Lays samples out as groups × places, padded with zeros, so that one batched product serves them all."""
 
     def __init__(self, keys: Sequence[Hashable], device: torch.device) -> None:
@@ -68,7 +68,7 @@ class Targets:
         self, images: Sequence[int], masks: Sequence[Mask], voids: Sequence[Mask | None], device: torch.device
     ) -> None:
         self.images, self.masks, self.voids, self.device = images, masks, voids, device
-        self.by_image = Groups(images, device)
+        self.by_image = Packing(images, device)
         self._resized: dict[tuple[Shape, Resampler], tuple[Tensor, Tensor]] = {}
 
     def at(self, shape: Shape, resampler: Resampler = area) -> tuple[Tensor, Tensor]:
@@ -93,7 +93,7 @@ class Targets:
         self.at(shape)
         self.masks, self.voids = [], []
 
-    def select(self, grids: Tensor, groups: Groups) -> Tensor:
+    def select(self, grids: Tensor, groups: Packing) -> Tensor:
         """Each group's image."""
         wanted = [self.images[sample] for sample in groups.first]
         return grids if wanted == list(range(len(grids))) else grids[wanted]

@@ -45,15 +45,8 @@ def crop_colours(crops: Sequence[Crop]) -> pd.DataFrame:
 
 
 def _in_image(folder: StudyFolder, rows: pd.Index) -> np.ndarray:
-    sample = folder.samples.iloc[rows[0]]
-    height, width = int(sample["height"]), int(sample["width"])
-    whole = Crop(
-        folder.image_path(rows[0]),
-        sample["digest"],
-        (height, width),
-        (0, 0, width, height),
-        sample["upright"],
-    )
+    whole = Crop.whole(folder.image_file(folder.samples.iloc[rows[0]]))
+    height, width = whole.image.size
     try:
         pixels = np.asarray(whole.read(SIDE))
     except Unusable:

@@ -13,8 +13,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from conceptlens.naming.softwpmi import SIGNIFICANCE, best_words
+from conceptlens.naming.softwpmi import best_words
 from conceptlens.naming.vocabulary import Words
+from conceptlens.stats.significance import ANSWER
 
 FITS_FROM = 1.5
 ALWAYS_FIT = 10  # in a short vocabulary, a crop's best ten words fit it, or the better half
@@ -33,7 +34,7 @@ class Contrast:
 
     @property
     def name(self) -> str | None:
-        reliable = self.p_value <= SIGNIFICANCE and max(score for _, score in self.words) >= SLIGHT
+        reliable = self.p_value <= ANSWER and max(score for _, score in self.words) >= SLIGHT
         return self.words[0][0] if reliable else None
 
 

@@ -14,7 +14,7 @@ FOR_SPLITS = 0.65  # of the budget, where confusions compete for it
 
 
 @dataclass(frozen=True)
-class Question:
+class NamingQuestion:
     """What do the rows of `parts` have that `others` lack?"""
 
     about: SubConcept | Confusion
@@ -24,13 +24,13 @@ class Question:
 
 
 @dataclass
-class Plan:
+class CropPlan:
     budget: int
-    questions: list[Question] = field(default_factory=list)
+    questions: list[NamingQuestion] = field(default_factory=list)
     rows: set[int] = field(default_factory=set)
     left_out: int = 0  # sub-concepts and confusions
 
-    def ask(self, questions: list[Question], share: float = 1.0) -> None:
+    def ask(self, questions: list[NamingQuestion], share: float = 1.0) -> None:
         """Takes all of the questions or none."""
         asked = (rows.tolist() for each in questions for rows in (*each.parts, each.others))
         rows = self.rows.union(*asked)
@@ -48,9 +48,9 @@ def default_budget(images: int) -> int:
 
 def plan(
     samples: DataFrame, splits: list[list[SubConcept]], confusions: list[Confusion], budget: int, seed: int
-) -> Plan:
+) -> CropPlan:
     """`splits` and `confusions` are served in their order."""
-    result, most = Plan(budget), int(np.clip(budget // 25, 12, 32))
+    result, most = CropPlan(budget), int(np.clip(budget // 25, 12, 32))
     concepts, images = samples["concept"].to_numpy(), samples["digest"].to_numpy()
 
     def first(rows: np.ndarray, count: int) -> np.ndarray:
@@ -62,7 +62,7 @@ def plan(
     for siblings in splits:
         chosen = [first(each.members, size) for each in siblings]
         questions = [
-            Question(each, [each.concept], [chosen[k]], np.concatenate(chosen[:k] + chosen[k + 1 :]))
+            NamingQuestion(each, [each.concept], [chosen[k]], np.concatenate(chosen[:k] + chosen[k + 1 :]))
             for k, each in enumerate(siblings)
         ]
         result.ask(questions, share)
@@ -73,5 +73,5 @@ def plan(
         parts = [first(rows[concepts[rows] == concept], most // 2) for concept in confusion.concepts]
         others = shuffled[~samples["concept"].isin(confusion.concepts).to_numpy()[shuffled]][:BACKGROUND]
         if len(others):
-            result.ask([Question(confusion, confusion.concepts, parts, others)])
+            result.ask([NamingQuestion(confusion, confusion.concepts, parts, others)])
     return result

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from conceptlens.data.dataset import Unusable
-from conceptlens.data.images import file_digest, read_image
+from conceptlens.data.image_file import ImageFile
 from conceptlens.files import digest
 
 Box = tuple[int, int, int, int]  # x0, y0, x1, y1 in pixels, the ends excluded
@@ -16,28 +15,26 @@ LEGIBLE = 64  # pixels a side, below which the encoder sees mostly blur
 
 @dataclass(frozen=True, slots=True)
 class Crop:
-    path: Path
-    digest: str  # of the file
-    size: tuple[int, int]  # height, width, of the whole image
+    image: ImageFile
     box: Box
-    upright: bool = True
+
+    @classmethod
+    def whole(cls, image: ImageFile) -> "Crop":
+        return cls(image, (0, 0, image.size[1], image.size[0]))
+
+    @property
+    def path(self) -> Path:
+        return self.image.path
 
     @property
     def key(self) -> str:
         """The same for the same pixels of the same file, wherever it lies."""
-        return digest("crop", self.digest, repr((self.box, self.upright)))
-
-    def check(self) -> None:
-        """Refuses a file that is gone or has changed: its pixels must never be cached under this key."""
-        if file_digest(self.path) != self.digest:
-            raise Unusable("image has changed since it was analysed", str(self.path))
+        return digest("crop", self.image.digest, repr((self.box, self.image.upright)))
 
     def read(self, side: int = 224) -> Image.Image:
         """The crop's pixels. A large JPEG is decoded only finely enough to give `side` pixels each way."""
-        self.check()
-        (height, width), (x0, y0, x1, y1) = self.size, self.box
-        needed = math.ceil(height * side / (y1 - y0)), math.ceil(width * side / (x1 - x0))
-        image = read_image(self.path, self.upright, needed)
+        width, (x0, y0, x1, y1) = self.image.size[1], self.box
+        image = self.image.read_checked(side / min(y1 - y0, x1 - x0))
         scale = image.width / width
         return image.crop((int(x0 * scale), int(y0 * scale), math.ceil(x1 * scale), math.ceil(y1 * scale)))
 

@@ -9,7 +9,6 @@ import numpy as np
 from conceptlens.naming.crops import Crop
 from conceptlens.naming.encoder import Encoder
 from conceptlens.naming.softwpmi import (
-    SIGNIFICANCE,
     RandomSets,
     best_words,
     common_word,
@@ -18,13 +17,14 @@ from conceptlens.naming.softwpmi import (
     word_probabilities,
 )
 from conceptlens.naming.vocabulary import Words
+from conceptlens.stats.significance import ANSWER
 
 PRIORS = ("random", "published")
 NO_NAME = "no reliable name"
 
 
 @dataclass(frozen=True)
-class Evidence:
+class ProbeCrops:
     sets: list[list[Crop]]  # one for each CAV, strongest crop first, all of one size
     pool: list[Crop]  # random crops of the same kind
     silent: list[bool]  # for each CAV, whether it prefers no image to another
@@ -58,32 +58,32 @@ class Description:
         }
 
 
-def describe_evidence(
-    evidence: Evidence, words: Words, encoder: Encoder, *, top: int = 5, prior: str = "random"
+def describe_crops(
+    probed: ProbeCrops, words: Words, encoder: Encoder, *, top: int = 5, prior: str = "random"
 ) -> list[Description]:
     """Whether a name is reliable is judged against random sets under either prior."""
-    crops = list(dict.fromkeys(crop for each in [evidence.pool, *evidence.sets] for crop in each))
+    crops = list(dict.fromkeys(crop for each in [probed.pool, *probed.sets] for crop in each))
     embeddings = dict(zip(crops, encoder.crops(crops), strict=True))
 
     def probabilities(each: Sequence[Crop]) -> np.ndarray:
         return word_probabilities(np.array([embeddings[crop] for crop in each]), words.embeddings)
 
-    chance = RandomSets(probabilities(evidence.pool), len(evidence.sets[0]), evidence.seed)
+    chance = RandomSets(probabilities(probed.pool), len(probed.sets[0]), probed.seed)
     likelihoods, p_values = [], []
-    for each, silent in zip(map(probabilities, evidence.sets), evidence.silent, strict=True):
+    for each, silent in zip(map(probabilities, probed.sets), probed.silent, strict=True):
         likelihoods.append(log_likelihood(each))
         p_values.append(1.0 if silent else chance.p_value(each, likelihoods[-1]))
     baseline = chance.prior if prior == "random" else log_prior(np.array(likelihoods))
     return [
         _description(each, likelihood - baseline, p_value, words, top)
-        for each, likelihood, p_value in zip(evidence.sets, likelihoods, p_values, strict=True)
+        for each, likelihood, p_value in zip(probed.sets, likelihoods, p_values, strict=True)
     ]
 
 
 def _description(
     crops: list[Crop], scores: np.ndarray, p_value: float, words: Words, top: int
 ) -> Description:
-    common = common_word(scores, words.embeddings) if p_value <= SIGNIFICANCE else None
+    common = common_word(scores, words.embeddings) if p_value <= ANSWER else None
     best = best_words(scores, top)
     name = None if common is None else words.texts[common]
     return Description(crops, name, [words.texts[word] for word in best], scores[best].tolist(), p_value)

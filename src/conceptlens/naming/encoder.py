@@ -79,7 +79,7 @@ class Encoder:
         lost = set()
         for path, crop in {crop.path: crop for crop in crops if crop.key not in cached}.items():
             try:
-                crop.check()
+                crop.image.check()
             except Unusable as error:
                 tally.add(f"skipped, {error.reason}", path.name)
                 lost.add(path)
@@ -106,3 +106,9 @@ class Encoder:
                     self.encoded += len(fresh)
                     advance(len(fresh))
         return np.array([known[key] for key in keys], np.float32)
+
+
+def as_encoder(encoder: Encoder | str | None, device: object = None) -> Encoder:
+    if isinstance(encoder, Encoder):
+        return encoder
+    return Encoder(encoder, device=None if device is None else str(device))

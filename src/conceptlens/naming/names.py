@@ -3,19 +3,20 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import groupby
+from types import MappingProxyType
 
 import numpy as np
 
-from conceptlens.analysis.results import Confusion, Name, Results, SubConcept
+from conceptlens.analysis.results import Analysis, Confusion, LayerResults, Name
 from conceptlens.data.dataset import Tally
 from conceptlens.errors import ConceptLensError
 from conceptlens.naming.contrast import Contrast, contrast, without
-from conceptlens.naming.crop_budget import Plan, Question, default_budget, plan
-from conceptlens.naming.encoder import Encoder
+from conceptlens.naming.crop_budget import CropPlan, NamingQuestion, default_budget, plan
+from conceptlens.naming.encoder import Encoder, as_encoder
 from conceptlens.naming.sample_crops import embed_samples
 from conceptlens.naming.traits import POSITIONS, Trait, Traits
-from conceptlens.naming.vocabulary import Vocabulary, load_words
+from conceptlens.naming.vocabulary import load_words
+from conceptlens.options.report import ResultOptions
 from conceptlens.progress import note
 from conceptlens.store.folder import StudyFolder
 
@@ -24,7 +25,7 @@ FEWEST = 3  # crops on either side of a comparison
 SETTLED = 0.95  # the AUC at which a position explains a split
 
 
-@dataclass
+@dataclass(frozen=True)
 class Clues:
     """What is known about one sub-concept or confusion."""
 
@@ -49,75 +50,76 @@ class Clues:
         return Name(text, words, self.crops, self.details, reliable=self.word is not None)
 
 
-def add_names(
-    folder: StudyFolder,
-    results: Results,
-    *,
-    encoder: str | None = None,
-    vocabulary: Vocabulary = None,
-    device: str | None = None,
-    crops: int | None = None,
-) -> None:
-    """Sets the names in the best layer, and encodes at most `crops` crops for them.
+def check_naming(options: ResultOptions) -> None:
+    """Refuses the mistakes that show without an encoder."""
+    if options.get("vocabulary") is not None:
+        load_words(options["vocabulary"])
+    if (crops := options.get("crops")) is not None and crops < 1:
+        raise ConceptLensError(f"--crops must be at least 1, not {crops}. For no words, use --no-names.")
 
-    Without the encoder, the traits remain and `results.names_missing` says why there are no words.
+
+def with_names(folder: StudyFolder, analysis: Analysis, options: ResultOptions) -> Analysis:
+    """The same analysis, with names for the best layer's sub-concepts and confusions.
+
+    Without the encoder, the names are measured traits, and `names_missing` says why there are no words.
     """
-    words = load_words(vocabulary)
-    if crops is not None and crops < 1:
-        raise ConceptLensError(f"crops must be at least 1, not {crops}. For no words at all, use --no-names.")
-    splits = [list(each) for _, each in groupby(results.best.sub_concepts, lambda part: part.concept)]
-    confusions, seed = results.best.confusions, folder.manifest.settings["seed"]
-    if not splits and not confusions:
-        return
-    clues = _measure(folder, results, splits, seed)
+    best, seed = analysis.best, folder.manifest.settings["seed"]
+    splits = list(best.splits.values())
+    if not splits and not best.confusions:
+        return analysis
+    clues, notes, missing = _measure(folder, best, seed), list(analysis.notes), None
 
     # A crop does not show where in the image it was.
     unexplained = [each for each in splits if not all(_is_a_position(clues[id(part)]) for part in each)]
     unexplained.sort(key=lambda each: each[0].p_value)
-    budget = crops or default_budget(folder.samples["image"].nunique())
-    planned = plan(folder.samples, unexplained, confusions, budget, seed)
+    budget = options.get("crops") or default_budget(folder.samples["image"].nunique())
+    planned = plan(folder.samples, unexplained, best.confusions, budget, seed)
     if planned.left_out:
-        results.notes.append(
+        notes.append(
             f"Words were sought for the clearest {len(planned.questions)} sub-concepts and confusions; the "
             f"other {planned.left_out} have measured traits only. For more, raise `--crops` from {budget}."
         )
-    tally = Tally()
+    words, tally = load_words(options.get("vocabulary")), Tally()
     try:
-        for question, found, rows in _answers(
-            folder, planned, Encoder(encoder, device=device), words, tally, seed
-        ):
-            clues[id(question.about)].contrast, clues[id(question.about)].crops = found, rows
+        encoder = as_encoder(options.get("encoder"), options.get("device"))
+        for question, found, rows in _answers(folder, planned, encoder, words, tally, seed):
+            clues[id(question.about)] = replace(clues[id(question.about)], contrast=found, crops=rows)
     except ConceptLensError as error:
-        results.names_missing = f"The names are measured traits only, without words. {error}"
-        note(results.names_missing)
-    results.notes += [f"In naming, {line}." for line in tally.lines()]
+        missing = f"The names are measured traits only, without words. {error}"
+        note(missing)
+    notes += [f"In naming, {line}." for line in tally.lines()]
 
-    for siblings in splits:
+    layers = MappingProxyType({**analysis.layers, best.layer: _named(best, clues)})
+    return replace(analysis, layers=layers, notes=tuple(notes), names_missing=missing)
+
+
+def _named(layer: LayerResults, clues: dict[int, Clues]) -> LayerResults:
+    sub_concepts, confusions = [], []
+    for siblings in layer.splits.values():
         own = [clues[id(part)] for part in siblings]
         for part, each, text in zip(siblings, own, _distinct([each.labels() for each in own]), strict=True):
-            part.name = each.name(text)
-    for confusion in confusions:
+            sub_concepts.append(replace(part, name=each.name(text)))
+    for confusion in layer.confusions:
         each = clues[id(confusion)]
-        confusion.name = each.name(", ".join(each.labels()[:2]) or None)
+        confusions.append(replace(confusion, name=each.name(", ".join(each.labels()[:2]) or None)))
+    return replace(layer, sub_concepts=sub_concepts, confusions=confusions)
 
 
-def _measure(
-    folder: StudyFolder, results: Results, splits: list[list[SubConcept]], seed: int
-) -> dict[int, Clues]:
+def _measure(folder: StudyFolder, layer: LayerResults, seed: int) -> dict[int, Clues]:
     """The traits of every sub-concept and confusion, by its `id`."""
-    rows = np.random.default_rng(seed).permutation(np.flatnonzero(results.best.usable))
+    rows = np.random.default_rng(seed).permutation(np.flatnonzero(layer.usable))
     rows_of = {
         name: rows[places] for name, places in folder.samples.iloc[rows].groupby("concept").indices.items()
     }
-    confused = {concept for confusion in results.best.confusions for concept in confusion.concepts}
+    confused = {concept for confusion in layer.confusions for concept in confusion.concepts}
     traits = Traits(
         folder,
-        [part.members for part in results.best.sub_concepts]
-        + [np.array(confusion.rows) for confusion in results.best.confusions]
+        [part.members for part in layer.sub_concepts]
+        + [np.array(confusion.rows) for confusion in layer.confusions]
         + [rows_of[concept] for concept in confused],
     )
-    clues = {id(each): _of_confusion(each, rows_of, traits) for each in results.best.confusions}
-    for siblings in splits:
+    clues = {id(each): _of_confusion(each, rows_of, traits) for each in layer.confusions}
+    for siblings in layer.splits.values():
         for part in siblings:
             found = traits.between(
                 part.members, np.concatenate([s.members for s in siblings if s is not part])
@@ -151,8 +153,8 @@ def _is_a_position(clues: Clues) -> bool:
 
 
 def _answers(
-    folder: StudyFolder, planned: Plan, encoder: Encoder, texts: list[str], tally: Tally, seed: int
-) -> Iterator[tuple[Question, Contrast, list[int]]]:
+    folder: StudyFolder, planned: CropPlan, encoder: Encoder, texts: list[str], tally: Tally, seed: int
+) -> Iterator[tuple[NamingQuestion, Contrast, list[int]]]:
     """Each question that has enough readable crops, with its words and its members, best first."""
     if not planned.questions:
         return

@@ -30,8 +30,7 @@ def sample_crops(folder: StudyFolder, rows: Sequence[int] | np.ndarray) -> list[
         least = max(max(width, height) / LONGEST, LEGIBLE)
         left, right = span((x0 + x1) / 2, max(width, least), sample.width)
         top, bottom = span((y0 + y1) / 2, max(height, least), sample.height)
-        size, box = (sample.height, sample.width), (left, top, right, bottom)
-        crops.append(Crop(folder.root / sample.path, sample.digest, size, box, sample.upright))
+        crops.append(Crop(folder.image_file(sample), (left, top, right, bottom)))
     return crops
 
 

@@ -8,7 +8,7 @@ from pandas import DataFrame
 from conceptlens.data.dataset import Tally
 from conceptlens.data.text import clean_name
 from conceptlens.errors import ConceptLensError, unknown
-from conceptlens.naming.encoder import Encoder
+from conceptlens.naming.encoder import Encoder, as_encoder
 from conceptlens.naming.sample_crops import embed_samples
 from conceptlens.progress import note
 from conceptlens.store.folder import StudyFolder
@@ -20,7 +20,7 @@ def search(
     *,
     top: int = 10,
     concepts: Sequence[str] | str | None = None,
-    encoder: str | None = None,
+    encoder: Encoder | str | None = None,
     device: str | None = None,
 ) -> DataFrame:
     """The samples whose crops are nearest to `text`, by cosine, best first and indexed by their rows."""
@@ -28,7 +28,7 @@ def search(
         raise ConceptLensError('The text is empty. Say what to look for, such as "a dog on a sofa".')
     if top < 1:
         raise ConceptLensError(f"top must be at least 1, not {top}.")
-    model, tally = Encoder(encoder, device=device), Tally()
+    model, tally = as_encoder(encoder, device), Tally()
     rows, embeddings = embed_samples(folder, _rows_of(folder, concepts), model, tally)
     for line in tally.lines():
         note(line)
@@ -39,8 +39,8 @@ def search(
         )
     scores = embeddings @ model.words([clean_name(text)]).embeddings[0].astype(np.float32)
     best = np.argsort(-scores, kind="stable")[:top]
-    found = folder.samples.iloc[rows[best]].assign(score=scores[best])
-    return found[["image", "concept", "score", "annotation_ids", "box"]].rename_axis("row")
+    found = folder.samples.iloc[rows[best]].assign(score=scores[best], id=folder.ids(rows[best]))
+    return found[["image", "concept", "score", "annotation_ids", "box", "id"]].rename_axis("row")
 
 
 def _rows_of(folder: StudyFolder, concepts: Sequence[str] | str | None) -> np.ndarray:

@@ -3,6 +3,7 @@
 import numpy as np
 
 STRATEGIES = ("mean", "max", "mean-max")
+DEFAULT_STRATEGY = "mean-max"
 ENTRY = np.dtype([("image", np.int64), ("cell", np.int64), ("mean", np.float32), ("max", np.float32)])
 
 

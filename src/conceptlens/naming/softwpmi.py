@@ -12,7 +12,6 @@ import numpy as np
 
 RANDOM_SETS = 64
 COMMON_OF = 5
-SIGNIFICANCE = 0.05
 
 
 def word_probabilities(crops: np.ndarray, words: np.ndarray) -> np.ndarray:

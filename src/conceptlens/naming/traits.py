@@ -5,23 +5,22 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
 
 from conceptlens.naming.colours import HUES, colours
+from conceptlens.stats.significance import ANSWER, significant
 from conceptlens.store.folder import StudyFolder
 
-ALPHA = 0.05
 SMALLEST_AUC = 0.7
 LOOKED_AT = 20  # samples of a group whose pixels are measured
 
 
 @dataclass(frozen=True)
 class Measure:
-    less: str | None  # what a group with lower values is called, if that is worth saying
+    less: str | None  # what a group with lower values is called, or None if it gets no name
     more: str
     sentence: str  # takes the group's value
     form: str  # how a value is written
-    step: float  # smaller differences are not worth a name
+    step: float  # smaller differences get no name
     ratio: bool = False  # whether `step` is a factor
 
 
@@ -111,20 +110,18 @@ def _geometry(samples: pd.DataFrame) -> pd.DataFrame:
 
 def _compare(measure: Measure, inside: np.ndarray, outside: np.ndarray, tests: int) -> Trait | None:
     """Mann and Whitney's test, with Bonferroni's correction for `tests`."""
-    ranks = pd.Series(np.concatenate([inside, outside])).rank().to_numpy()
-    if not len(inside) or not len(outside) or not ranks.std():
+    from scipy.stats import mannwhitneyu  # a slow import, which commands that name nothing do without
+
+    if not len(inside) or not len(outside) or np.ptp(np.concatenate([inside, outside]).astype(float)) == 0:
         return None
-    auc = 0.5 + (ranks[: len(inside)].mean() - ranks.mean()) / len(outside)
-    error = ranks.std() / np.sqrt(len(inside) * len(outside) * (len(ranks) - 1))
+    test = mannwhitneyu(
+        inside.astype(float), outside.astype(float), use_continuity=False, method="asymptotic"
+    )
+    auc = test.statistic / (len(inside) * len(outside))
     label, auc = (measure.more, auc) if auc > 0.5 else (measure.less, 1 - auc)
     own, other = (float(each.mean() if each.dtype == bool else np.median(each)) for each in (inside, outside))
     step = max(own, other) / min(own, other) if measure.ratio else abs(own - other)
-    if (
-        not label
-        or auc < SMALLEST_AUC
-        or step < measure.step
-        or 2 * ndtr((0.5 - auc) / error) * tests > ALPHA
-    ):
+    if not label or auc < SMALLEST_AUC or step < measure.step or not significant(test.pvalue, ANSWER, tests):
         return None
     sentence = measure.sentence.format(format(own, measure.form))
     return Trait(label, f"{label}: {sentence}, against {other:{measure.form}}", float(auc))

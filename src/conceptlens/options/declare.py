@@ -4,7 +4,7 @@ import csv
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeVar, get_args, get_type_hints
+from typing import Any, TypeVar, cast, get_args, get_type_hints
 
 from conceptlens.errors import ConceptLensError
 
@@ -43,7 +43,8 @@ def declared(group: Any) -> dict[str, Declared]:
 
 def pick(options: Mapping[str, Any], group: type[Group]) -> Group:
     """The options that belong to `group` and have a value."""
-    return group(**{name: options[name] for name in declared(group) if options.get(name) is not None})
+    names = declared(cast(Any, group))
+    return group(**{name: options[name] for name in names if options.get(name) is not None})
 
 
 def listed(names: Names, what: str) -> list[str] | None:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypedDict
 
 from conceptlens.options.declare import Flag
 from conceptlens.options.fit import FitOptions
-from conceptlens.options.model import Device
+from conceptlens.options.model import Device, ReopenOptions
 
 NAMES, PREDICTIONS = "Names", "Predictions"
 
@@ -35,6 +35,10 @@ class DistanceOptions(TypedDict, total=False):
 class AnalysisOptions(DistanceOptions, total=False):
     k: Annotated[int | None, Flag("Neighbours in precision@k and AP@k. Default: 5.", names=("--k", "-k"))]
     seed: Annotated[int | None, Flag("Seeds the map, the cuts and the shuffles. Default: the study's.")]
+
+
+class SimilarOptions(DistanceOptions, ReopenOptions, total=False):
+    pass
 
 
 class PredictionOptions(TypedDict, total=False):

@@ -12,14 +12,17 @@ ARGUMENTS: ContextVar[Collection[str]] = ContextVar("arguments", default=())
 _RENAMED = {"layout": "layouts"}
 # A whole command in backticks stays as it is, because it is meant for a terminal.
 _FLAG = re.compile(
-    r"`conceptlens [^`]*`|(?<![\w/-])(?P<tick>`?)--(?P<no>no-)?(?P<name>[a-z][a-z-]*)(?P=tick)"
+    r"`conceptlens [^`]*`"
+    r"|(?<![\w/-])(?P<tick>`?)--(?P<no>no-)?(?P<name>[a-z][a-z-]*)"
+    r"(=(?P<word>[a-z]+)| (?P<value>[A-Z]{2,}\b|\d+(?![\w,]|\.\d)))?(?P=tick)"
 )
 
 
 def for_caller(message: str) -> str:
-    """`--min-score` becomes `min_score=`, and `--no-names` becomes `names=False`, unless on the command line.
+    """Respells flags, unless the caller is on the command line.
 
-    Only the names of arguments are respelt, so that a user's own text stays as it is.
+    `--min-score` becomes `min_score=`, `--no-names` becomes `names=False`, and `--recipe=paper` becomes
+    `recipe="paper"`. Only the names of arguments are respelt, so that a user's own text stays as it is.
     """
     if ON_COMMAND_LINE.get():
         return message
@@ -29,6 +32,10 @@ def for_caller(message: str) -> str:
         name = _RENAMED.get(name, name)
         if name not in ARGUMENTS.get():
             return match[0]
-        return f"`{name}=False`" if match["no"] else f"`{name}=`"
+        if match["no"]:
+            return f"`{name}=False`"
+        if match["word"]:
+            return f'`{name}="{match["word"]}"`'
+        return f"`{name}={match['value'] or ''}`"
 
     return _FLAG.sub(respelt, message)

@@ -12,6 +12,7 @@ import pandas as pd
 from PIL import ImageDraw
 
 from conceptlens.failures.compare import Changes
+from conceptlens.outputs import Output
 from conceptlens.report.framing import window
 from conceptlens.report.page import thumbnail, write_page
 from conceptlens.report.pictures import QUALITY, Unavailable, fitted_image
@@ -26,7 +27,7 @@ SIDE = 128
 OUTLINE = "#ffd23f"
 
 
-def write_comparison(a: StudyFolder, b: StudyFolder, changes: Changes, path: Path) -> Path:
+def write_comparison(a: StudyFolder, b: StudyFolder, changes: Changes, output: Output) -> Path:
     """Writes one HTML file that works offline, and returns its path."""
     layers = [
         _layer(changes, *names) for names, _ in changes.layers.groupby(["layer", "layer_b"], sort=False)
@@ -44,12 +45,12 @@ def write_comparison(a: StudyFolder, b: StudyFolder, changes: Changes, path: Pat
     )
     boxes = regions.groupby("key")["box"].agg(list)[shown["key"]]
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        drawn = pool.map(partial(_picture, [b.root, a.root]), samples.values(), boxes)
+        drawn = pool.map(partial(_picture, [b, a]), samples.values(), boxes)
         pictures = dict(zip(samples, drawn, strict=True))
     ends = changes.layers[["low", "high"]].abs().to_numpy()
     return write_page(
         "comparison.html",
-        path,
+        output,
         studies={"A": a, "B": b},
         changes=changes,
         layers=layers,
@@ -88,13 +89,13 @@ def _urgency(lines: list[Any]) -> tuple[bool, bool, bool, float]:
     return "worse" not in verdicts, "better" not in verdicts, untested, np.nan_to_num(lines[0].change)
 
 
-def _picture(roots: list[Path], sample: Any, boxes: list[Any]) -> str | None:
+def _picture(folders: list[StudyFolder], sample: Any, boxes: list[Any]) -> str | None:
     """A close-up of the first box with all boxes drawn, from whichever study's image is still in place."""
     square = np.array(window(sample.box, boxes[0], (sample.width, sample.height)))
     scale = SIDE / (square[2] - square[0])
-    for root in roots:
+    for folder in folders:
         with suppress(Unavailable):
-            image = fitted_image(root / sample.path, sample, min(1, scale))
+            image = fitted_image(folder.image_file(sample), min(1, scale))
             cut = square * np.tile(image.size, 2) / np.tile([sample.width, sample.height], 2)
             crop = image.resize((SIDE, SIDE), box=tuple(cut))
             for box in boxes:

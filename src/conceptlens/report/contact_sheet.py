@@ -11,12 +11,11 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from conceptlens.data.images import read_image
-from conceptlens.errors import ConceptLensError
-from conceptlens.files import atomic
+from conceptlens.data.image_file import ImageFile
+from conceptlens.outputs import Output
 
 if TYPE_CHECKING:
-    from conceptlens.loce.fitting.check import Trial
+    from conceptlens.loce.fitting.check import CheckedSample
 
 COLUMNS = 4
 MASK, CELLS = "#ffd400", "#0072b2"
@@ -24,7 +23,7 @@ COLOURS = ("#e69f00", "#56b4e9", "#009e73", "#f0e442", "#0072b2", "#d55e00", "#c
 WHOLE = (0, 1, 1, 0)
 
 
-def contact_sheet(trials: Sequence["Trial"], layer: str) -> Figure:
+def contact_sheet(trials: Sequence["CheckedSample"], layer: str) -> Figure:
     columns, rows = min(COLUMNS, len(trials)), -(-len(trials) // COLUMNS)
     aspect = trials[0].pixels.shape[0] / trials[0].pixels.shape[1]
     figure = Figure((max(3.6 * columns, 8), (3.6 * aspect + 0.3) * rows + 0.5), layout="constrained")
@@ -45,9 +44,9 @@ def contact_sheet(trials: Sequence["Trial"], layer: str) -> Figure:
     return figure
 
 
-def overlay(image: Path | str, segments: pd.DataFrame) -> Figure:
+def overlay(image: ImageFile, segments: pd.DataFrame) -> Figure:
     """The image with the masks that `segment` found: a concept's sub-concepts, or else the concept."""
-    pixels, found = np.asarray(read_image(image)), segments[segments["present"]]
+    pixels, found = np.asarray(image.read()), segments[segments["present"]]
     whole = found["sub_concept"].isna()
     found = found[~(whole & found["concept"].isin(found["concept"][~whole]))]
     masks = {
@@ -65,13 +64,8 @@ def overlay(image: Path | str, segments: pd.DataFrame) -> Figure:
     return figure
 
 
-def check_png(path: Path) -> None:
-    if path.suffix.lower() != ".png":
-        raise ConceptLensError(f"The picture is a PNG, so its name must end in .png, unlike {path}.")
-
-
-def save_png(figure: Figure, path: Path) -> None:
-    with atomic(path) as temporary:
+def save_png(figure: Figure, output: Output) -> None:
+    with output.writing() as temporary:
         figure.savefig(temporary, format="png", dpi=110)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from conceptlens.naming.description import Description
+from conceptlens.outputs import Output
 from conceptlens.report.descriptions import shown
 from conceptlens.report.page import write_page
 from conceptlens.report.privacy import without_folders
@@ -18,7 +19,7 @@ CROPS = 8
 
 
 def write_report(
-    record: Record, descriptions: Sequence[Description], path: Path, names_missing: str | None = None
+    record: Record, descriptions: Sequence[Description], output: Output, names_missing: str | None = None
 ) -> Path:
     classes = [each for each in record.classes if each.test_images >= FEWEST_TEST_IMAGES]
     cards = [_card(each, sum(each.test_images for each in record.classes)) for each in classes]
@@ -35,7 +36,7 @@ def write_report(
     ]
     return write_page(
         "discovery.html",
-        path,
+        output,
         record=record,
         model=without_folders(record.model.name),
         verdict=_verdict(record),

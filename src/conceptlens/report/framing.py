@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from pandas import DataFrame
 
-from conceptlens.analysis.results import Results
+from conceptlens.findings.results import Results
 from conceptlens.store.folder import StudyFolder
 
 MARGIN = 1.25
@@ -22,14 +22,14 @@ def framed(folder: StudyFolder, results: Results, rows: Sequence[int]) -> DataFr
     samples = folder.samples.iloc[list(rows)]
     regions = folder.regions[folder.regions["key"].isin(samples["key"])]
     twice, keys = results.labelled_twice, folder.samples["key"]
-    doubled = {
+    twice_rows = {
         (keys.iat[row], annotation)
         for side in ("", "other_")
         for row, annotation in zip(twice[f"{side}row"], twice[f"{side}annotation_id"], strict=True)
     }
     ranked = sorted(
         regions[["key", "annotation_id", "crowd", "area", "box"]].itertuples(),
-        key=lambda each: ((each.key, each.annotation_id) in doubled, not each.crowd, each.area),
+        key=lambda each: ((each.key, each.annotation_id) in twice_rows, not each.crowd, each.area),
     )
     main = {each.key: each.box for each in ranked}
     windows = [window(each.box, main[each.key], (each.width, each.height)) for each in samples.itertuples()]

@@ -11,7 +11,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 from PIL import Image
 
-from conceptlens.files import atomic
+from conceptlens.outputs import Output
 from conceptlens.wording import counted
 
 STATIC = Path(__file__).with_name("static")
@@ -19,13 +19,12 @@ TEMPLATES = Path(__file__).with_name("templates")
 MISSING = "–"
 
 
-def write_page(template: str, path: Path, /, **context: object) -> Path:
-    """Writes `templates/<template>` to `path`, whole or not at all. Every value is escaped."""
+def write_page(template: str, output: Output, /, **context: object) -> Path:
+    """Writes `templates/<template>`, whole or not at all. Every value is escaped."""
     html = _environment().get_template(template).render(context)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic(path) as temporary:
+    with output.writing() as temporary:
         temporary.write_text(html, encoding="utf-8", errors="replace")
-    return path
+    return output.path
 
 
 def thumbnail(image: Image.Image, side: int = 160, quality: int = 70) -> str:

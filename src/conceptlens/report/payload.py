@@ -11,10 +11,11 @@ from scipy.spatial.distance import squareform
 
 from conceptlens.analysis.hierarchy import Tree
 from conceptlens.analysis.results import Dendrogram, LayerResults
-from conceptlens.report.evidence import CONCEPTS, NEIGHBOURS, Evidence
+from conceptlens.findings.results import Results
 from conceptlens.report.palette import COLOURS, GREY
 from conceptlens.report.pictures import Pictures, projections
 from conceptlens.report.privacy import file_name
+from conceptlens.report.selection import CONCEPTS, NEIGHBOURS, ShownSamples
 from conceptlens.store.folder import StudyFolder
 
 PAIRS = 6000  # behind a layer's overlap matrix
@@ -22,7 +23,7 @@ PAIRS = 6000  # behind a layer's overlap matrix
 Json = dict[str, Any]
 
 
-def payload(folder: StudyFolder, evidence: Evidence, pictures: Pictures) -> Json:
+def payload(folder: StudyFolder, evidence: ShownSamples, pictures: Pictures) -> Json:
     results = evidence.results
     concepts = pd.Index(results.concepts, dtype=object)
     core = np.union1d(evidence.on_map, list(pictures.samples)).astype(int)  # these come with their neighbours
@@ -30,7 +31,7 @@ def payload(folder: StudyFolder, evidence: Evidence, pictures: Pictures) -> Json
     rows = np.unique(np.fromiter(chain(evidence.shown(), *map(_rows, layers)), int))
     samples = folder.samples.iloc[rows]
     for charts, layer in zip(layers, results.layers.values(), strict=True):
-        charts.update(_fits(folder, layer, concepts, rows))
+        charts.update(_fits(results, layer, concepts, rows))
         charts["projections"] = projections(folder, layer.layer, list(pictures.samples))
     return {
         "concepts": results.concepts,
@@ -135,13 +136,14 @@ def _rows(charts: Json) -> list[int]:
     return [row for rows in lists for row in rows if row >= 0]
 
 
-def _fits(folder: StudyFolder, layer: LayerResults, concepts: pd.Index, rows: np.ndarray) -> Json:
+def _fits(results: Results, layer: LayerResults, concepts: pd.Index, rows: np.ndarray) -> Json:
     """Columns that are aligned with the samples, and lists of the few that are special."""
+    folder, suspects = results.folder, results.suspects[layer.layer]
     fits = folder.fits(layer.layer)
     groups = np.full(len(folder.samples), -1)
     for number, group in enumerate(layer.sub_concepts):
         groups[group.members] = number
-    suspects = layer.suspects[layer.suspects["row"].isin(rows)]
+    suspects = suspects[suspects["row"].isin(rows)]
     suspects = suspects[suspects["likely"] | (suspects["score"] > 0)]
     return {
         "iou": _numbers(fits.iou[rows], 2),

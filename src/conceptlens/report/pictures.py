@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from conceptlens.analysis.results import Results
-from conceptlens.data.images import file_digest, read_image
+from conceptlens.data.image_file import CHANGED, ImageFile
 from conceptlens.errors import ConceptLensError
+from conceptlens.findings.results import Results
 from conceptlens.progress import bar
 from conceptlens.report.framing import framed
 from conceptlens.report.page import thumbnail
@@ -50,16 +50,15 @@ class Pictures:
     unavailable: dict[str, list[str]] = field(default_factory=dict)  # the images' names, by their state
 
 
-def fitted_image(path: Path, sample: Any, scale: float) -> Image.Image:
+def fitted_image(file: ImageFile, scale: float) -> Image.Image:
     """A sample's image at `scale` or larger, provided that the file is still the one that was fitted."""
-    if not path.is_file():
-        raise Unavailable(path, "missing")
+    if not file.path.is_file():
+        raise Unavailable(file.path, "missing")
     try:
-        if file_digest(path) == sample.digest:
-            return read_image(path, sample.upright, (ceil(sample.height * scale), ceil(sample.width * scale)))
+        return file.read_checked(scale)
     except (ConceptLensError, OSError) as error:
-        raise Unavailable(path, "unreadable") from error
-    raise Unavailable(path, "changed since the fit")
+        changed = getattr(error, "reason", None) == CHANGED
+        raise Unavailable(file.path, "changed since the fit" if changed else "unreadable") from error
 
 
 def make_pictures(folder: StudyFolder, results: Results, rows: list[int], budget: int) -> Pictures:
@@ -72,7 +71,7 @@ def make_pictures(folder: StudyFolder, results: Results, rows: list[int], budget
     pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
     try:
         with bar("Making pictures", len(images)) as advance:
-            for done, part in enumerate(pool.map(partial(_one_image, folder.root, side), images.values())):
+            for done, part in enumerate(pool.map(partial(_one_image, folder, side), images.values())):
                 size = _bytes(part)
                 if size <= budget:
                     budget -= size
@@ -100,7 +99,7 @@ def projections(folder: StudyFolder, layer: str, rows: list[int]) -> dict[str, A
     return {"width": size[0], "height": size[1], "cells": base64.b64encode(content).decode()}
 
 
-def _one_image(root: Path, side: int, samples: list[Any]) -> Pictures:
+def _one_image(folder: StudyFolder, side: int, samples: list[Any]) -> Pictures:
     first = samples[0]
     windows = {sample.Index: sample.window for sample in samples}
     scene_scale = min(1, side / max(first.height, first.width))
@@ -116,7 +115,7 @@ def _one_image(root: Path, side: int, samples: list[Any]) -> Pictures:
         for sample in samples
     }
     try:
-        image = fitted_image(root / first.path, first, max([scene_scale, *close.values()]))
+        image = fitted_image(folder.image_file(first), max([scene_scale, *close.values()]))
     except Unavailable as error:
         return Pictures([None], records, {error.state: [first.image]})
     factors = np.tile([image.width / first.width, image.height / first.height], 2)

@@ -5,29 +5,36 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from conceptlens.analysis.results import Results
 from conceptlens.data.dataset import Tally
+from conceptlens.findings.kinds import kinds
+from conceptlens.findings.results import Results
+from conceptlens.loce.settings import FitSettings
+from conceptlens.outputs import Output
 from conceptlens.progress import note
-from conceptlens.report import evidence as choice
-from conceptlens.report.evidence import Evidence
+from conceptlens.report import selection as choice
 from conceptlens.report.page import STATIC, data_uri, write_page
 from conceptlens.report.payload import payload
 from conceptlens.report.pictures import Pictures, make_pictures
 from conceptlens.report.privacy import file_name
 from conceptlens.report.prose import Prose
+from conceptlens.report.selection import ShownSamples
+from conceptlens.report.views import VIEWS
 from conceptlens.store.folder import StudyFolder
 
 SMALL_STUDY = 2000  # samples
 
 
-def write_report(folder: StudyFolder, results: Results, path: Path | str) -> Path:
+def write_report(results: Results, output: Output) -> Path:
     """Writes one HTML file that works offline, and returns its path."""
-    evidence = Evidence(folder.samples, results)
+    folder, evidence = results.folder, ShownSamples(results)
     pictures = make_pictures(folder, results, evidence.by_need(), picture_budget(folder))
     known = [folder.path, folder.root.resolve(), Path(folder.data.source or "")]
     return write_page(
         "study.html",
-        Path(path),
+        output,
+        views=[view for view in VIEWS if view.shown(results)],
+        kinds=kinds(),
+        settings=FitSettings.stored(folder.manifest.settings).notable(),
         folder=folder,
         results=results,
         evidence=evidence,
@@ -36,7 +43,7 @@ def write_report(folder: StudyFolder, results: Results, path: Path | str) -> Pat
         layer_numbers={layer: number for number, layer in enumerate(results.layers)},
         prose=Prose(results.concepts, known),
         file_name=file_name,
-        warnings=_warnings(pictures),
+        warnings=_warnings(results, pictures),
         notes=list(
             dict.fromkeys([*_sampling(folder, evidence, pictures), *results.notes, *folder.data.notes])
         ),
@@ -53,19 +60,20 @@ def picture_budget(folder: StudyFolder) -> int:
     return round(1e6 * min(max(left, 6), 24))
 
 
-def _warnings(pictures: Pictures) -> list[str]:
+def _warnings(results: Results, pictures: Pictures) -> list[str]:
     names = {f"image {state}": list(map(file_name, names)) for state, names in pictures.unavailable.items()}
     warnings = [
         f"{line}. Their masks are shown without a photograph. Run `conceptlens fit` again with the images' "
         "present place, then `conceptlens report`."
         for line in Tally(names).lines()
     ]
+    warnings += results.warnings
     for warning in warnings:
         note(warning)
     return warnings
 
 
-def _sampling(folder: StudyFolder, evidence: Evidence, pictures: Pictures) -> list[str]:
+def _sampling(folder: StudyFolder, evidence: ShownSamples, pictures: Pictures) -> list[str]:
     total, notes = len(folder.samples), []
     if not evidence.whole:
         notes.append(

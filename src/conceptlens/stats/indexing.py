@@ -1,6 +1,11 @@
-"""Small operations on arrays of integer labels."""
+"""Small operations on arrays of counts and integer labels."""
 
 import numpy as np
+
+
+def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    """NaN where `below` is not positive."""
+    return above / np.where(below > 0, below, np.nan)
 
 
 def members(labels: np.ndarray, count: int = 0) -> list[np.ndarray]:

@@ -1,13 +1,29 @@
 """Means with 95% intervals. NaN is left out, and the values of one group (an image) count as dependent."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtr, stdtrit
 
 Interval = tuple[float, float, float]  # the mean, and the ends of its interval
 Z = 1.959963984540054
-# Neighbours are often mutual, and then two queries report one fact. This doubles the variance at most.
+# Neighbours are often mutual, and then two queries report one fact. This twice the variance at most.
 MUTUAL = 2.0
+
+
+class Estimate(NamedTuple):
+    """A figure with its 95% interval, and what the same measurement gives where nothing was learned."""
+
+    value: float
+    low: float
+    high: float
+    control: float
+
+    @property
+    def interval(self) -> str:
+        """The interval of a share, for a sentence."""
+        return f"95% interval {self.low:.0%} to {self.high:.0%}"
 
 
 def wilson_ends(share: ArrayLike, size: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
@@ -41,13 +57,17 @@ def _mean_and_variance(values: np.ndarray, groups: np.ndarray | None) -> tuple[f
 
 
 def share_interval(values: np.ndarray, groups: np.ndarray | None = None, inflation: float = 1.0) -> Interval:
-    """For values from 0 to 1: Wilson's interval at the sample size that their variance is worth.
+    """For values from 0 to 1: Wilson's interval at their effective sample size.
 
+    That is the number of independent trials whose mean would vary as much as these values' mean does.
     Unlike a t interval, it does not shrink to a point when a few values are all 0.
     """
     mean, variance, size = _mean_and_variance(values, groups)
-    worth = mean * (1 - mean) / variance * (Z / stdtrit(size - 1, 0.975)) ** 2 if variance > 1e-20 else size
-    return wilson(mean, worth / inflation)
+    effective_size: float = size
+    if variance > 1e-20:
+        few_groups = (Z / stdtrit(size - 1, 0.975)) ** 2  # widens the interval as Student's t would
+        effective_size = mean * (1 - mean) / variance * few_groups
+    return wilson(mean, effective_size / inflation)
 
 
 def mean_interval(values: np.ndarray, groups: np.ndarray | None = None, inflation: float = 1.0) -> Interval:

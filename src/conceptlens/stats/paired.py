@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conceptlens.analysis.metrics import ratio
+from conceptlens.stats.indexing import ratio
 from conceptlens.stats.intervals import mean_interval, p_positive
 
 

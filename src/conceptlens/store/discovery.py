@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from conceptlens.errors import ConceptLensError
-from conceptlens.files import PARTIAL, atomic, digest
+from conceptlens.files import atomic, digest
+from conceptlens.outputs import PAGE, Output
 from conceptlens.store.manifest import NAME, LayerShape, ModelRecord
-from conceptlens.store.writer import LOCK, locked
+from conceptlens.store.writer import is_unused, locked
 
 FORMAT = 1
 KIND = "conceptlens discovery"
@@ -70,15 +71,13 @@ def vectors_digest(vectors: np.ndarray) -> str:
 
 
 def save_vectors(path: Path, vectors: np.ndarray) -> None:
-    with atomic(path) as temporary, temporary.open("wb") as file:
+    with path.open("wb") as file:
         np.save(file, vectors, allow_pickle=False)
 
 
 def check_target(folder: Path, key: str | None, overwrite: bool) -> None:
     """Only a new or empty folder may be written to, or one with the results of the same `key`."""
-    if not folder.exists():
-        return
-    if folder.is_dir() and all(each.name == LOCK or each.name.endswith(PARTIAL) for each in folder.iterdir()):
+    if not folder.exists() or is_unused(folder):
         return
     content = _content(folder)
     if content is None:
@@ -91,6 +90,7 @@ def check_target(folder: Path, key: str | None, overwrite: bool) -> None:
             f"{folder} holds concepts from another model, layer, set of images or settings. "
             "Choose another folder, or add --overwrite to replace them."
         )
+    Output(folder / REPORT, PAGE, overwrite)
 
 
 def write(folder: Path, record: Record, vectors: np.ndarray, overwrite: bool) -> None:
@@ -98,11 +98,12 @@ def write(folder: Path, record: Record, vectors: np.ndarray, overwrite: bool) ->
     with locked(folder):
         check_target(folder, record.key, overwrite)
         if (_content(folder) or {}).get("vectors") != record.vectors:
-            (folder / REPORT).unlink(missing_ok=True)
+            (folder / REPORT).unlink(missing_ok=True)  # `check_target` has seen that nobody edited it
         content = {"kind": KIND, "format": FORMAT, **asdict(record)}
         with atomic(folder / NAME) as temporary:
             temporary.write_text(json.dumps(content, allow_nan=False), "utf-8")
-        save_vectors(folder / VECTORS, vectors)
+        with atomic(folder / VECTORS) as temporary:
+            save_vectors(temporary, vectors)
 
 
 def read(folder: Path) -> tuple[Record, np.ndarray]:

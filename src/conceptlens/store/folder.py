@@ -1,23 +1,27 @@
 """Reads a finished study."""
 
-import zipfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from conceptlens.data.dataset import Rle
+from conceptlens.data.image_file import ImageFile
 from conceptlens.errors import ConceptLensError, unknown
 from conceptlens.files import atomic, digest
-from conceptlens.store.index import read_index
-from conceptlens.store.manifest import LayerShape, Manifest
+from conceptlens.outputs import Output
+from conceptlens.store import index, shards
+from conceptlens.store.index import index_path, read_index
+from conceptlens.store.manifest import NAME, LayerShape, Manifest
 from conceptlens.store.shards import FIELDS, Fits, list_shards, read_table, to_numpy
 
 Arrays = dict[str, np.ndarray]
 CACHE = "cache"
+CONTENTS = "_contents"  # in a cache file, the names of its other arrays
 
 
 class StudyFolder:
@@ -37,23 +41,52 @@ class StudyFolder:
         self.root = self.path / self.data.root
         self.layers = [layer.name for layer in self.manifest.layers]
         self.samples = read_index(self.path, self.data.index, "samples")
+        # A refit deletes this index, so its other table is read now, and parsed only if it is needed.
+        self._regions_file: bytes | None = None
+        with suppress(FileNotFoundError):
+            self._regions_file = index_path(self.path, self.data.index, "regions").read_bytes()
         self._fits: dict[str, Fits] = {}
 
     @cached_property
     def regions(self) -> pd.DataFrame:
-        """A row per annotation. `key` is its sample's, or missing if it belongs to none."""
-        return read_index(self.path, self.data.index, "regions")
+        """A row per annotation. `key` and `row` are its sample's, or missing and -1 if it belongs to none."""
+        regions = read_index(self.path, self.data.index, "regions", self._regions_file)
+        self._regions_file = None
+        return regions.assign(row=self.rows(regions["key"]))
 
-    def rows(self, keys: Sequence[str] | np.ndarray) -> np.ndarray:
+    def rows(self, keys: Sequence[str] | np.ndarray | pd.Series) -> np.ndarray:
         """The samples with these keys; −1 for a key that is retired or unknown."""
-        return self._keys.get_indexer(keys)
+        return self._keys.get_indexer(np.asarray(keys, object))
+
+    def ids(self, rows: Sequence[int] | np.ndarray | pd.Series) -> list[str | None]:
+        """The samples' ids, which stay the same when the study is fitted again. -1 gives None."""
+        return [self._keys[row] if row >= 0 else None for row in rows]
 
     def image_path(self, row: int) -> Path:
         return self.root / self.samples["path"].iat[row]
 
+    def image_file(self, sample: Any) -> ImageFile:
+        """The image of a line of `samples`."""
+        size = int(sample.height), int(sample.width)
+        return ImageFile(self.root / sample.path, sample.digest, size, bool(sample.upright))
+
     def mask(self, row: int) -> Rle:
         size = [int(self.samples[side].iat[row]) for side in ("height", "width")]
         return Rle(size=size, counts=self.samples["mask"].iat[row])
+
+    def output(
+        self,
+        path: Path | str,
+        suffixes: tuple[str, ...],
+        overwrite: bool | None,
+        inputs: Sequence[Path | str] = (),
+    ) -> Output:
+        """A file for the user, which may not replace what the study was made from or consists of."""
+        folder = Path(path).resolve().parent
+        if folder.name in (shards.FOLDER, index.FOLDER, CACHE) and (folder.parent / NAME).exists():
+            raise ConceptLensError(f"{folder} holds a study's own files. Choose another folder.")
+        own = [self.path / NAME, self.root, self.data.source, self.manifest.model.options.get("weights")]
+        return Output(path, suffixes, overwrite, [*own, *inputs])
 
     def shape(self, layer: str) -> LayerShape:
         if layer not in self.layers:
@@ -77,13 +110,17 @@ class StudyFolder:
         The cache only saves time: in a study that is read-only, or on a full disk, results are not kept.
         """
         path = self.path / CACHE / f"{self.data.index}.{name}.{digest(self._basis, repr(key))}.npz"
-        with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(path) as stored:
-            return dict(stored)
+        # Damage shows as any of a dozen errors from zipfile and NumPy, or as arrays that are missing.
+        with suppress(Exception), np.load(path) as stored:
+            arrays = dict(stored)
+            if arrays.pop(CONTENTS).tolist() == sorted(arrays):
+                return arrays
         arrays = compute()
         with suppress(OSError):
             path.parent.mkdir(exist_ok=True)
             with atomic(path) as temporary, temporary.open("wb") as file:
-                np.savez(file, allow_pickle=False, **arrays)
+                named: dict[str, Any] = {**arrays, CONTENTS: sorted(arrays)}
+                np.savez(file, **named)
         return arrays
 
     @cached_property
@@ -98,9 +135,9 @@ class StudyFolder:
     @cached_property
     def _places(self) -> tuple[list[Path], np.ndarray, np.ndarray]:
         """The shards, and for each sample the number of its shard and its position there."""
-        shards = list_shards(self.path)
+        files = list_shards(self.path)
         shard, position = np.full((2, len(self.samples)), -1)
-        for number, path in enumerate(shards):
+        for number, path in enumerate(files):
             rows = self.rows(to_numpy(read_table(path, ["key"])["key"]))
             live = np.flatnonzero(rows >= 0)
             shard[rows[live]], position[rows[live]] = number, live
@@ -109,14 +146,14 @@ class StudyFolder:
                 f"{missing} samples of {self.path} have lost their shard. Run the study's "
                 "`conceptlens fit` command again: it refits only those."
             )
-        return shards, shard, position
+        return files, shard, position
 
     def _gather(self, layer: str, names: Sequence[str], rows: np.ndarray) -> Arrays:
         columns = {name: f"{self.layers.index(self.shape(layer).name)}/{name}" for name in names}
-        shards, shard, position = self._places
+        files, shard, position = self._places
         gathered: Arrays = {}
         for number, here in pd.Series(rows).groupby(shard[rows]).indices.items():
-            table = read_table(shards[number], list(columns.values()))
+            table = read_table(files[number], list(columns.values()))
             for name, column in columns.items():
                 values = to_numpy(table[column])
                 if name not in gathered:

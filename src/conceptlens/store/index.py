@@ -65,13 +65,17 @@ def write_index(study: Path, tables: Mapping[str, Iterable[Mapping[str, Any]]]) 
     built = {kind: _table(rows, SCHEMAS[kind]) for kind, rows in tables.items()}
     name = digest(*(memoryview(part.serialize()) for table in built.values() for part in table.to_batches()))
     for kind, table in built.items():
-        write_table(study / FOLDER / f"{name}.{kind}.parquet", table)
+        write_table(index_path(study, name, kind), table)
     return name
 
 
-def read_index(study: Path, name: str, kind: str) -> pd.DataFrame:
-    """Ids come back as numbers if all of a column's are numbers."""
-    table = read_table(study / FOLDER / f"{name}.{kind}.parquet", SCHEMAS[kind].names)
+def index_path(study: Path, name: str, kind: str) -> Path:
+    return study / FOLDER / f"{name}.{kind}.parquet"
+
+
+def read_index(study: Path, name: str, kind: str, content: bytes | None = None) -> pd.DataFrame:
+    """Ids come back as numbers if all of a column's are numbers. `content` is the file's, if already read."""
+    table = read_table(index_path(study, name, kind), SCHEMAS[kind].names, content)
     for column in set(IDS) & set(table.column_names):
         ids = table[column]
         nested = pa.types.is_list(ids.type)

@@ -9,7 +9,7 @@ from typing import Any
 from conceptlens.errors import ConceptLensError
 from conceptlens.files import atomic
 
-FORMAT = 1
+FORMAT = 2
 KIND = "conceptlens study"
 NAME = "manifest.json"
 LIBRARIES = ("conceptlens", "torch", "torchvision", "timm", "transformers", "numpy", "pillow")
@@ -17,6 +17,11 @@ LIBRARIES = ("conceptlens", "torch", "torchvision", "timm", "transformers", "num
 
 def library_versions() -> dict[str, str]:
     return {name: version(name) for name in LIBRARIES}
+
+
+def model_name(model: object) -> str:
+    """For people: the string that names a model, or a module's class."""
+    return model if isinstance(model, str) else type(model).__name__
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,17 @@ class ModelRecord:
     fingerprint: str
     size: list[int]
 
+    @classmethod
+    def of(cls, name: str, network: Any) -> "ModelRecord":
+        """From an open `Network`, which the store does not import."""
+        return cls(name, network.source, dict(network.options), network.fingerprint, list(network.size))
+
+    def options_for(self, model: object) -> dict[str, Any]:
+        """The options that open `model` as this one was opened. A module comes with its weights."""
+        return {
+            name: value for name, value in self.options.items() if name != "weights" or isinstance(model, str)
+        }
+
 
 @dataclass(frozen=True)
 class DataRecord:
@@ -51,6 +67,17 @@ class DataRecord:
     concepts: list[str] | None = None  # the filter, if there was one
     notes: list[str] = field(default_factory=list)  # what was skipped or read in a special way
     skipped: dict[str, list[str]] = field(default_factory=dict)  # the same in full: names by reason
+    options: dict[str, Any] | None = None  # with `source`, they open the labels again; unknown in format 1
+
+    def label_options(self) -> dict[str, Any]:
+        """`options` as `open_dataset` takes them. JSON has turned the ids of `class_names` into text."""
+        options = dict(self.options or {})
+        if isinstance(names := options.get("class_names"), dict):
+            options["class_names"] = {
+                int(key) if isinstance(name, str) and key.isdecimal() else key: name
+                for key, name in names.items()
+            }
+        return options
 
 
 @dataclass(frozen=True)
@@ -65,9 +92,9 @@ class Manifest:
         """For an error about the model's hash, which covers the steps of the forward pass."""
         now = library_versions()
         changed = [f"{name} {old}" for name, old in self.versions.items() if now.get(name, old) != old]
-        return f" The study was fitted with {', '.join(changed)}, which may compute otherwise." * bool(
-            changed
-        )
+        if not changed:
+            return ""
+        return f" The study was fitted with {', '.join(changed)}, which may compute otherwise."
 
     def write(self, folder: Path) -> None:
         content = {"kind": KIND, "format": FORMAT, **asdict(self)}

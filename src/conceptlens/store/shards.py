@@ -44,9 +44,10 @@ class DamagedFile(ConceptLensError):
         )
 
 
-def read_table(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
+def read_table(path: Path, columns: Sequence[str] | None = None, content: bytes | None = None) -> pa.Table:
+    source = path if content is None else pa.BufferReader(content)
     try:
-        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+        with pq.ParquetFile(source, page_checksum_verification=True) as file:
             table = file.read(columns)
     except (pa.ArrowException, OSError, ValueError) as error:
         if isinstance(error, PermissionError | MemoryError):

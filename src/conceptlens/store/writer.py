@@ -1,7 +1,7 @@
 """Changes a study, one writer at a time. Replacing the manifest is the one step that makes a change count."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from conceptlens.errors import ConceptLensError
-from conceptlens.files import PARTIAL
+from conceptlens.files import is_partial
 from conceptlens.progress import note
 from conceptlens.store import index, shards
 from conceptlens.store.manifest import NAME, DataRecord, Manifest
@@ -24,12 +24,14 @@ def existing(study: Path) -> Manifest | None:
     """The manifest in a folder that may be written to, or None if a new study can start there."""
     if (study / NAME).exists():
         return Manifest.read(study)
-    if study.exists() and (
-        not study.is_dir()
-        or any(each.name != LOCK and not each.name.endswith(PARTIAL) for each in study.iterdir())
-    ):
+    if study.exists() and not is_unused(study):
         raise ConceptLensError(f"{study} exists and is not a study. Choose a new or an empty folder.")
     return None
+
+
+def is_unused(folder: Path) -> bool:
+    """Whether a folder holds nothing, apart from what a killed writer leaves."""
+    return folder.is_dir() and all(each.name == LOCK or is_partial(each) for each in folder.iterdir())
 
 
 @contextmanager
@@ -43,7 +45,7 @@ def locked(study: Path) -> Iterator[None]:
         raise ConceptLensError(f"Another process is writing to {study}. Wait for it, or stop it.") from None
     try:
         for folder in (study, study / shards.FOLDER, study / index.FOLDER):
-            for leftover in folder.glob(f".*{PARTIAL}"):
+            for leftover in filter(is_partial, folder.glob(".*")):
                 leftover.unlink(missing_ok=True)
         shutil.rmtree(study / SCRATCH, ignore_errors=True)
         yield
@@ -52,21 +54,24 @@ def locked(study: Path) -> Iterator[None]:
         lock.release()
 
 
-def start(study: Path, wanted: Manifest) -> Manifest:
-    """Starts a study, or resumes one with the same model and settings. One without a fit starts anew."""
+def start(study: Path, wanted: Manifest, defaults: Mapping[str, Any] | None = None) -> Manifest:
+    """Starts a study, or resumes one with the same model and settings. One without a fit starts anew.
+
+    `defaults` stand for the settings that did not exist yet when the study was made.
+    """
     stored = existing(study)
     if stored is None or not (stored.data or shards.list_shards(study)):
         (study / STATISTICS).unlink(missing_ok=True)
         wanted.write(study)
         return wanted
-    before, now = _identity(stored), _identity(wanted)
+    before, now = {**(defaults or {}), **_identity(stored)}, _identity(wanted)
     changed = [
         f"{name} ({before.get(name)}, now {now[name]})" for name in now if before.get(name) != now[name]
     ]
     if changed:
         raise ConceptLensError(
-            f"{study} was fitted with other settings: {'; '.join(changed)}. It is left as it was: "
-            f"choose another folder, or delete this one.{stored.upgrades()}"
+            f"{study} was fitted with other settings: {'; '.join(changed)}. It is left as it was. "
+            f"Give the same settings to resume it, or choose another folder.{stored.upgrades()}"
         )
     return stored
 

@@ -40,8 +40,8 @@ class Effort:
     @property
     def images(self) -> int:
         """As many as fit in memory, and as leave time for one pair of permutations of 30 concepts."""
-        affordable = _between(400, 4 * BUDGET / (self.operations * 60 * TEST_SHARE), 5000)
-        return min(affordable, MEMORY // (2 * self.values))
+        within_memory = _between(400, 4 * BUDGET / (self.operations * 60 * TEST_SHARE), 5000)
+        return min(within_memory, MEMORY // (2 * self.values))
 
 
 def _between(least: int, value: float, most: int) -> int:

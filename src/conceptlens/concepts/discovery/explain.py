@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from conceptlens.concepts.discovery.completeness import Scale, correct, predict
 from conceptlens.concepts.discovery.control import random_directions
-from conceptlens.concepts.discovery.search import Found, Settings, find_concepts, presence
+from conceptlens.concepts.discovery.search import Found, Hyperparameters, find_concepts, presence
 from conceptlens.concepts.discovery.shapley import concept_shap
 from conceptlens.concepts.discovery.task import Task
 
@@ -29,7 +29,12 @@ class Explanation:
 
 
 def explain(
-    task: Task, candidates: Sequence[Settings], steps: int, subsets: int, refit: bool = False, seed: int = 0
+    task: Task,
+    candidates: Sequence[Hyperparameters],
+    steps: int,
+    subsets: int,
+    refit: bool = False,
+    seed: int = 0,
 ) -> Explanation:
     """`steps` are those of one training; `subsets` and `refit` are as in `concept_shap`."""
     scale, test = Scale.of(task), task.split.test

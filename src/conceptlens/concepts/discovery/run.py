@@ -30,10 +30,10 @@ CLASS_TOKEN = (
 
 
 @dataclass(frozen=True)
-class Options:
+class DiscoverySettings:
     """What decides the result, beside the model and the images. None leaves the choice to `Effort`."""
 
-    search: dict[str, list[float]]  # values to try, by field of `Settings`
+    search: dict[str, list[float]]  # values to try, by field of `Hyperparameters`
     steps: int | None = None
     subsets: int | None = None
     max_images: int | None = None
@@ -49,7 +49,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Job:
+class DiscoveryJob:
     """Everything that is known before the images pass through the model."""
 
     classifier: Classifier
@@ -57,7 +57,7 @@ class Job:
     folders: dict[Path, str | None]  # of every image, also of those outside the sample
     pairing: Pairing | None  # None without labels
     names: dict[int, str]
-    options: Options
+    options: DiscoverySettings
     tally: Tally
 
     @property
@@ -69,7 +69,9 @@ class Job:
         )
 
 
-def prepare(network: Network, layer: str, folder: Path, classes: Classes, options: Options) -> Job:
+def prepare(
+    network: Network, layer: str, folder: Path, classes: Classes, options: DiscoverySettings
+) -> DiscoveryJob:
     tally = Tally()
     folders = find_images(folder, options.unlabelled, tally)
     classifier = Classifier(network, layer)
@@ -82,10 +84,10 @@ def prepare(network: Network, layer: str, folder: Path, classes: Classes, option
     for row in order[most:]:
         tally.add(f"left out of a random sample of {most:,} (--max-images sets its size)", paths[row].name)
     files = distinct_files([paths[row] for row in order[:most]], tally)
-    return Job(classifier, files, folders, pairing, own | given, options, tally)
+    return DiscoveryJob(classifier, files, folders, pairing, own | given, options, tally)
 
 
-def discover(job: Job, model_name: str) -> tuple[store.Record, np.ndarray]:
+def discover(job: DiscoveryJob, model_name: str) -> tuple[store.Record, np.ndarray]:
     options, effort = job.options, job.classifier.effort
     task, names = _task(job)
     steps = options.steps or effort.steps(task.training_batch_size)
@@ -97,7 +99,7 @@ def discover(job: Job, model_name: str) -> tuple[store.Record, np.ndarray]:
     record = store.Record(
         key=job.key,
         vectors=store.vectors_digest(result.vectors),
-        model=ModelRecord(model_name, network.source, network.options, network.fingerprint, [*network.size]),
+        model=ModelRecord.of(model_name, network),
         layer=LayerShape(layer.name, layer.channels, layer.height, layer.width),
         labelled=job.pairing is not None,
         images={name: len(rows) for name, rows in vars(task.split).items()},
@@ -121,7 +123,7 @@ def discover(job: Job, model_name: str) -> tuple[store.Record, np.ndarray]:
     return record, result.vectors
 
 
-def _task(job: Job) -> tuple[Task, dict[int, str]]:
+def _task(job: DiscoveryJob) -> tuple[Task, dict[int, str]]:
     """Passes the images through the model. Also returns the logits' names, the folders' among them."""
     paths, grids, logits = job.classifier.read(job.files, job.tally)
     for line in job.tally.lines():

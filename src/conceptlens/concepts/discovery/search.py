@@ -22,7 +22,7 @@ ENOUGH_AGREEMENT = 0.99
 
 
 @dataclass(frozen=True)
-class Settings:
+class Hyperparameters:
     count: int  # m
     threshold: float  # β
     closeness: float  # λ₁
@@ -40,15 +40,15 @@ class Settings:
         object.__setattr__(self, "count", int(self.count))
 
 
-def search_space(classes: int, **given: Sequence[float]) -> list[Settings]:
+def search_space(classes: int, **given: Sequence[float]) -> list[Hyperparameters]:
     """The default candidates, with every combination of the values given for some of their fields."""
     defaults = [
         # Many more concepts than classes stand in for each other, and all get much the same Shapley value.
-        Settings(min(2 * classes, 10), 0.18, 1.0, 0.2),
-        Settings(20, 0.02, 1.0, 1.0),
+        Hyperparameters(min(2 * classes, 10), 0.18, 1.0, 0.2),
+        Hyperparameters(20, 0.02, 1.0, 1.0),
         # The paper's two.
-        Settings(20, 0.18, 0.2, 0.2),
-        Settings(30, 0.02, 3.1, 3.1),
+        Hyperparameters(20, 0.18, 0.2, 0.2),
+        Hyperparameters(30, 0.02, 3.1, 3.1),
     ]
     changes: list[dict[str, Any]] = [dict(zip(given, each, strict=True)) for each in product(*given.values())]
     if not changes:
@@ -57,10 +57,10 @@ def search_space(classes: int, **given: Sequence[float]) -> list[Settings]:
 
 
 @dataclass(frozen=True)
-class Trial:
-    """Settings after a short training, judged on the validation images."""
+class SearchTrial:
+    """Hyperparameters after a short training, judged on the validation images."""
 
-    settings: Settings
+    settings: Hyperparameters
     accuracy: float
     agreement: float  # with the model's predictions
     loss: float
@@ -69,13 +69,13 @@ class Trial:
 @dataclass(frozen=True)
 class Found:
     model: Bottleneck
-    trials: list[Trial]
+    trials: list[SearchTrial]
     chosen: int
     duplicates: int
     unused: int
 
 
-def find_concepts(task: Task, candidates: Sequence[Settings], steps: int, seed: int = 0) -> Found:
+def find_concepts(task: Task, candidates: Sequence[Hyperparameters], steps: int, seed: int = 0) -> Found:
     """Every candidate gets a quarter of `steps`, and the best one the rest."""
     short = max(steps // 4, 1)
     with bar("Finding concepts", (len(candidates) - 1) * short + steps) as advance:
@@ -101,7 +101,7 @@ def find_concepts(task: Task, candidates: Sequence[Settings], steps: int, seed: 
     return Found(model, trials, chosen, best.count - len(kept) - unused, unused)
 
 
-def choose(trials: Sequence[Trial]) -> int:
+def choose(trials: Sequence[SearchTrial]) -> int:
     """The fewest concepts that give back nearly all of the model's predictions, or else the lowest loss."""
 
     def rank(index: int) -> tuple[float, float]:
@@ -127,11 +127,11 @@ def presence(model: Bottleneck, task: Task, rows: Tensor) -> Tensor:
     return torch.cat([shares(each).mean((1, 2)) for each in scores]).cpu()
 
 
-def _judge(model: Bottleneck, task: Task, settings: Settings) -> Trial:
+def _judge(model: Bottleneck, task: Task, settings: Hyperparameters) -> SearchTrial:
     rows = task.split.validation
     logits = predict(model, task, rows)
     predictions = logits.argmax(1).cpu()
-    return Trial(
+    return SearchTrial(
         settings,
         (predictions == task.labels[rows]).double().mean().item(),
         (predictions == task.logits[rows].argmax(1)).double().mean().item(),

@@ -24,7 +24,7 @@ TIE = 0.5  # in logits
 
 
 @dataclass(frozen=True)
-class Plan:
+class SubsetPlan:
     """S subsets (S×m, boolean) and the weight of each one's outcome in each concept's value (S×m).
 
     The empty and the full set are left out, as their outcomes are known; `full` is the full set's weight.
@@ -39,20 +39,22 @@ class Plan:
         return gains @ self.weights + np.multiply.outer(full_gain, self.full)
 
 
-def all_subsets(count: int) -> Plan:
+def all_subsets(count: int) -> SubsetPlan:
     subsets = (np.arange(1, 2**count - 1)[:, None] >> np.arange(count) & 1).astype(bool)
     by_size = np.array([1 / (count * comb(count - 1, size)) for size in range(count)])
     sizes = subsets.sum(1, keepdims=True)
-    return Plan(subsets, np.where(subsets, by_size[sizes - 1], -by_size[sizes]), np.full(count, 1 / count))
+    return SubsetPlan(
+        subsets, np.where(subsets, by_size[sizes - 1], -by_size[sizes]), np.full(count, 1 / count)
+    )
 
 
-def paired_permutations(count: int, pairs: int, rng: np.random.Generator) -> Plan:
+def paired_permutations(count: int, pairs: int, rng: np.random.Generator) -> SubsetPlan:
     """Adds the concepts one by one in random orders, and in the reverse of each."""
     places = rng.permuted(np.tile(np.arange(count), (pairs, 1)), axis=1)
     places = np.concatenate([places, count - 1 - places])[:, None]
     sizes = np.arange(1, count)[:, None]
     weights = ((places == sizes - 1).astype(float) - (places == sizes)) / (2 * pairs)
-    return Plan(
+    return SubsetPlan(
         (places < sizes).reshape(-1, count), weights.reshape(-1, count), (places == count - 1).mean((0, 1))
     )
 
@@ -61,7 +63,7 @@ def is_exact(count: int, evaluations: int) -> bool:
     return count <= 2 or 2**count <= evaluations
 
 
-def plan(count: int, evaluations: int, rng: np.random.Generator) -> Plan:
+def plan(count: int, evaluations: int, rng: np.random.Generator) -> SubsetPlan:
     """Every subset if `evaluations` allows it, or else as many pairs of permutations, and one at least."""
     if is_exact(count, evaluations):
         return all_subsets(count)

@@ -20,7 +20,7 @@ SAMPLED_POSITIONS = 4096
 
 
 @dataclass(frozen=True)
-class Split:
+class ImageSplit:
     """Rows that fit the concepts, rows that choose the settings, and rows that give every figure."""
 
     train: Tensor
@@ -28,7 +28,7 @@ class Split:
     test: Tensor
 
 
-def split_rows(labels: Tensor, seed: int = 0) -> Split:
+def split_rows(labels: Tensor, seed: int = 0) -> ImageSplit:
     """Splits every class in the same proportions, as nearly as its size allows."""
     rng = np.random.default_rng(seed)
     shuffled = rng.permutation(len(labels))
@@ -36,7 +36,7 @@ def split_rows(labels: Tensor, seed: int = 0) -> Split:
     # Multiples of the golden ratio cover [0, 1) evenly along any run of rows, and so within every class.
     place = torch.from_numpy((rng.random() + np.arange(len(rows)) * (5**0.5 - 1) / 2) % 1)
     test, held_out = place < TEST_SHARE, place < TEST_SHARE + VALIDATION_SHARE
-    return Split(rows[~held_out], rows[held_out & ~test], rows[test])
+    return ImageSplit(rows[~held_out], rows[held_out & ~test], rows[test])
 
 
 def to_logits(output: Tensor) -> Callable[[Tensor], Tensor]:
@@ -63,7 +63,7 @@ class Task:
     logits: Tensor
     labels: Tensor
     head: Head
-    split: Split
+    split: ImageSplit
     device: torch.device | str = "cpu"
 
     def activations(self, rows: Tensor) -> Tensor:

@@ -9,17 +9,17 @@ from torch import Tensor
 from conceptlens.data.dataset import Unusable
 from conceptlens.errors import ConceptLensError
 from conceptlens.loce.fitting.fitter import Grids
-from conceptlens.loce.fitting.plan import Job
+from conceptlens.loce.fitting.plan import ImageJob
 from conceptlens.loce.fitting.statistics import Statistics
 from conceptlens.loce.fitting.stream import Batch, stream
-from conceptlens.loce.settings import Settings
+from conceptlens.loce.settings import FitSettings
 from conceptlens.loce.whitening import Moments
 from conceptlens.models.network import Network
 from conceptlens.progress import bar
 from conceptlens.store.writer import SCRATCH
 
 IMAGES = 128
-Skip = Callable[[Job, Unusable], None]
+Skip = Callable[[ImageJob, Unusable], None]
 
 
 class Spill:
@@ -27,9 +27,9 @@ class Spill:
 
     def __init__(self, study: Path) -> None:
         self.folder = study / SCRATCH
-        self.batches: list[list[Job]] = []
+        self.batches: list[list[ImageJob]] = []
 
-    def add(self, jobs: list[Job], pixels: Tensor, grids: Grids) -> None:
+    def add(self, jobs: list[ImageJob], pixels: Tensor, grids: Grids) -> None:
         if keep := [at for at, job in enumerate(jobs) if job.samples]:
             tensors = {f"grid/{name}": grid.permute(0, 2, 3, 1)[keep] for name, grid in grids.items()}
             tensors["pixels"] = pixels[keep]
@@ -38,7 +38,7 @@ class Spill:
             (self.folder / str(len(self.batches))).write_bytes(content)
             self.batches.append([jobs[at] for at in keep])
 
-    def drain(self, network: Network) -> Iterator[tuple[list[Job], Tensor, Grids]]:
+    def drain(self, network: Network) -> Iterator[tuple[list[ImageJob], Tensor, Grids]]:
         for number, jobs in enumerate(self.batches):
             path = self.folder / str(number)
             tensors = load(path.read_bytes())
@@ -54,8 +54,8 @@ class Spill:
 def calibrate(
     network: Network,
     layers: Sequence[str],
-    settings: Settings,
-    jobs: Sequence[Job],
+    settings: FitSettings,
+    jobs: Sequence[ImageJob],
     skip: Skip,
     spill: Spill,
 ) -> Statistics | None:
@@ -68,7 +68,7 @@ def calibrate(
                 statistics.tensors[f"background/{job.image.digest}"] = image.clone()
         if len(statistics.tensors) < 2:
             raise ConceptLensError("Context-free LoCEs need at least two different, readable images.")
-    if settings.recipe == "ridge":
+    if settings.method.whitened:
         moments, seen = {layer: Moments() for layer in layers}, 0
         with bar("Measuring layers", min(IMAGES, len(jobs))) as advance:
             for batch, pixels in _first(IMAGES, network, jobs, skip):
@@ -89,7 +89,7 @@ def calibrate(
     return statistics
 
 
-def _first(count: int, network: Network, jobs: Sequence[Job], skip: Skip) -> Iterator[Batch]:
+def _first(count: int, network: Network, jobs: Sequence[ImageJob], skip: Skip) -> Iterator[Batch]:
     """The first `count` images that can be decoded."""
     start = 0
     while count and start < len(jobs):

@@ -12,22 +12,22 @@ import pandas as pd
 
 from conceptlens.data import masks
 from conceptlens.data.dataset import Dataset, Tally, Unusable
-from conceptlens.data.images import read_image
 from conceptlens.loce.fitting.calibrate import Spill, calibrate
 from conceptlens.loce.fitting.fitter import Fitter
-from conceptlens.loce.fitting.plan import Job, nothing_to_fit, plan
+from conceptlens.loce.fitting.plan import ImageJob, nothing_to_fit, plan
 from conceptlens.loce.fitting.run import chosen_layers
 from conceptlens.loce.fitting.stream import stream
-from conceptlens.loce.settings import Settings
+from conceptlens.loce.settings import FitSettings
 from conceptlens.models.batches import prefetch
 from conceptlens.models.network import Network
+from conceptlens.outputs import Output
 from conceptlens.progress import track
 
 TRIAL_IMAGES = 8
 
 
 @dataclass(frozen=True)
-class Trial:
+class CheckedSample:
     """One sample, with the image as the network gets it."""
 
     image: str
@@ -48,20 +48,23 @@ class Check:
     device: str
     layers: list[str]
     seconds: float  # the estimate for the fit
-    trials: list[Trial]  # in the first of the layers
+    trials: list[CheckedSample]  # in the first of the layers
 
 
 def check_run(
     network: Network,
     dataset: Dataset,
-    settings: Settings,
+    settings: FitSettings,
     layers: Sequence[str] | None,
     concepts: Sequence[str] | None,
+    picture: Output | None = None,
 ) -> Check:
     layers, tally = chosen_layers(network, layers), Tally()
     start = time.perf_counter()
     jobs = plan(dataset, settings, concepts, tally)
     reading = time.perf_counter() - start
+    if picture:
+        picture.protect([dataset.source, *(job.image.path for job in jobs)])
     jobs = _decodable([job for job in jobs if job.samples], tally)
     trial = jobs[: max(TRIAL_IMAGES, 2 * network.batch_size)]
     with tempfile.TemporaryDirectory() as scratch:
@@ -76,14 +79,16 @@ def check_run(
     fits = [(batch, pixels, fitter.fit(batch, pixels)) for batch, pixels in stream(network, trial)]
     seconds = reading + (time.perf_counter() - start) * len(jobs) / len(trial)
 
-    trials: list[Trial] = []
+    trials: list[CheckedSample] = []
     for batch, pixels, fitted in fits:
         projections = dict(zip(fitted.keys, fitted.layers[layers[0]]["projections"], strict=True))
         for job, image in zip(batch, pixels.permute(0, 2, 3, 1).numpy(), strict=True):
             if len(trials) < TRIAL_IMAGES:
                 sample = max(job.samples, key=lambda each: masks.area(each.mask))
                 mask = masks.decode(sample.mask)
-                trials.append(Trial(job.image.name, sample.concept, image, mask, projections[sample.key]))
+                trials.append(
+                    CheckedSample(job.image.name, sample.concept, image, mask, projections[sample.key])
+                )
     counts = Counter(sample.concept for job in jobs for sample in job.samples)
     table = pd.DataFrame(
         sorted(counts.items(), key=lambda pair: (-pair[1], pair[0])), columns=["concept", "samples"]
@@ -92,10 +97,10 @@ def check_run(
     return Check(*found, network.size, str(network.device), layers, seconds, trials)
 
 
-def _decodable(jobs: Sequence[Job], tally: Tally) -> list[Job]:
-    def fault(job: Job) -> Unusable | None:
+def _decodable(jobs: Sequence[ImageJob], tally: Tally) -> list[ImageJob]:
+    def fault(job: ImageJob) -> Unusable | None:
         try:
-            read_image(job.image.path, at_least=(1, 1))
+            job.file.read(at_least=(1, 1))
         except Unusable as error:
             return error
         return None

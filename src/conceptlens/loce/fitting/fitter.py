@@ -11,11 +11,11 @@ from torch import Tensor
 from conceptlens.data import masks
 from conceptlens.data.dataset import Rle
 from conceptlens.files import digest
-from conceptlens.loce.fitting.plan import Job, Sample
+from conceptlens.loce.fitting.plan import ImageJob, Sample
 from conceptlens.loce.fitting.statistics import Statistics
 from conceptlens.loce.probe import Probe
 from conceptlens.loce.resample import resize
-from conceptlens.loce.settings import Settings
+from conceptlens.loce.settings import FitSettings
 from conceptlens.loce.targets import Mask, Targets, as_views
 from conceptlens.loce.thresholds import STATUSES
 from conceptlens.loce.whitening import Whitening
@@ -70,13 +70,13 @@ def decode_targets(samples: Sequence[tuple[int, Sample]], device: torch.device) 
 
 class Fitter:
     def __init__(
-        self, network: Network, layers: Sequence[str], settings: Settings, statistics: Statistics
+        self, network: Network, layers: Sequence[str], settings: FitSettings, statistics: Statistics
     ) -> None:
         """`layers` are the model's own. With `settings.combine`, results have one more."""
         self.network, self.layers, self.settings, self.statistics = network, layers, settings, statistics
         self.combined = combined_name(layers) if settings.combine else None
         whitenings = {}
-        if settings.recipe == "ridge":
+        if settings.method.whitened:
             whitenings = {layer: statistics.whitening(layer, network.device) for layer in layers}
             if self.combined:
                 whitenings[self.combined] = Whitening.joined(list(whitenings.values()))
@@ -87,7 +87,7 @@ class Fitter:
         return self._with_combined(self.network.grids(pixels, self.layers))
 
     @torch.no_grad()
-    def fit(self, jobs: Sequence[Job], pixels: Tensor, grids: Grids | None = None) -> Fitted:
+    def fit(self, jobs: Sequence[ImageJob], pixels: Tensor, grids: Grids | None = None) -> Fitted:
         grids = self.grids(pixels) if grids is None else self._with_combined(grids)
         views = {layer: as_views(grid) for layer, grid in grids.items()}
         samples = [(image, sample) for image, job in enumerate(jobs) for sample in job.samples]
@@ -99,12 +99,12 @@ class Fitter:
         return Fitted.joined([self._fit_chunk(chunk, jobs, pixels, views) for chunk in chunks])
 
     def _fit_chunk(
-        self, samples: list[tuple[int, Sample]], jobs: Sequence[Job], pixels: Tensor, views: Grids
+        self, samples: list[tuple[int, Sample]], jobs: Sequence[ImageJob], pixels: Tensor, views: Grids
     ) -> Fitted:
         """The control's fits ride along as further samples, after the real ones."""
         count = len(samples)
-        controlled = [at for at, (_, sample) in enumerate(samples) if sample.donor]
-        everything = samples + [(image, sample.donor) for image, sample in samples if sample.donor]
+        controlled = [at for at, (_, sample) in enumerate(samples) if sample.control]
+        everything = samples + [(image, sample.control) for image, sample in samples if sample.control]
         targets = decode_targets(everything, self.network.device)
         fitted = [sample for _, sample in everything]
         vectors = ordinary = self._vectors(views, targets, fitted)
@@ -139,7 +139,7 @@ class Fitter:
             vectors[layer] = probe.fit(views[layer], targets, seeds, toward)
         return vectors
 
-    def _pasted(self, jobs: Sequence[Job], pixels: Tensor, targets: Targets) -> Grids:
+    def _pasted(self, jobs: Sequence[ImageJob], pixels: Tensor, targets: Targets) -> Grids:
         """For each sample, the views of its object on each background."""
         composites = []
         for image, mask in zip(targets.images, targets.masks, strict=True):

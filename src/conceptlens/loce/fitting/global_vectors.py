@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from conceptlens.errors import ConceptLensError
+from conceptlens.loce.settings import FitSettings
 from conceptlens.models.network import Network
 from conceptlens.store.folder import StudyFolder
 
@@ -35,7 +36,10 @@ def global_vectors(source: Path | str | GlobalVectors, network: Network) -> dict
 
 def _gloces(folder: StudyFolder, network: Network) -> GlobalVectors:
     manifest = folder.manifest
-    if manifest.model.fingerprint != network.fingerprint or manifest.settings["recipe"] == "ridge":
+    if (
+        manifest.model.fingerprint != network.fingerprint
+        or FitSettings.stored(manifest.settings).method.whitened
+    ):
         raise ConceptLensError(
             f"--toward needs a study of the same model and size with the recipe paper or released, "
             f"and {folder.path} is none."

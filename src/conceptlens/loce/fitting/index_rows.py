@@ -1,4 +1,4 @@
-"""Between jobs and the study's index, both ways."""
+"""Converts fitting jobs to the rows of the study's index, and back."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ from conceptlens.data import masks
 from conceptlens.data.dataset import LabelledImage, Rle
 from conceptlens.data.images import file_digest
 from conceptlens.errors import ConceptLensError
-from conceptlens.loce.fitting.plan import Job, Sample, shuffled
+from conceptlens.loce.fitting.plan import ImageJob, Sample, shuffled
 from conceptlens.store import writer
 from conceptlens.store.folder import StudyFolder
 from conceptlens.store.index import write_index
@@ -18,7 +18,7 @@ from conceptlens.store.index import write_index
 Row = dict[str, Any]
 
 
-def write_catalogue(study: Path, jobs: Sequence[Job], concepts: Sequence[str] | None) -> tuple[str, str]:
+def write_jobs(study: Path, jobs: Sequence[ImageJob], concepts: Sequence[str] | None) -> tuple[str, str]:
     """Writes the index of `jobs`. Returns its name and the images' root, as `DataRecord` holds them."""
     ordered = sorted(jobs, key=lambda job: (job.image.name, job.image.digest))
     folders = {each: each.resolve() for each in {job.image.path.parent for job in ordered}}
@@ -52,7 +52,7 @@ def _row(image: LabelledImage, concept: str, mask: Rle) -> Row:
     }
 
 
-def _sample_rows(job: Job, path: str) -> Iterator[Row]:
+def _sample_rows(job: ImageJob, path: str) -> Iterator[Row]:
     for sample in job.samples:
         yield _row(job.image, sample.concept, sample.mask) | {
             "key": sample.key,
@@ -65,7 +65,7 @@ def _sample_rows(job: Job, path: str) -> Iterator[Row]:
         }
 
 
-def _region_rows(job: Job, concepts: Sequence[str] | None) -> Iterator[Row]:
+def _region_rows(job: ImageJob, concepts: Sequence[str] | None) -> Iterator[Row]:
     keys = {id(region): sample.key for sample in job.samples for region in sample.regions}
     for region in sorted(job.image.regions, key=lambda region: (region.concept, str(region.id))):
         if concepts is None or region.concept in concepts:
@@ -79,7 +79,7 @@ def _region_rows(job: Job, concepts: Sequence[str] | None) -> Iterator[Row]:
             }
 
 
-def stored_jobs(folder: StudyFolder, seed: int) -> list[Job]:
+def stored_jobs(folder: StudyFolder, seed: int) -> list[ImageJob]:
     """The study's images and samples, in a seeded order."""
     images: dict[tuple[str, str], tuple[LabelledImage, list[Sample]]] = {}
     for row in folder.samples.itertuples():
@@ -91,10 +91,10 @@ def stored_jobs(folder: StudyFolder, seed: int) -> list[Job]:
         void = Rle(size=size, counts=row.void) if isinstance(row.void, bytes) else None
         sample = Sample(row.key, row.concept, Rle(size=size, counts=row.mask), void)
         images[row.image, row.digest][1].append(sample)
-    return shuffled((Job(image, tuple(samples)) for image, samples in images.values()), seed)
+    return shuffled((ImageJob(image, tuple(samples)) for image, samples in images.values()), seed)
 
 
-def check_unchanged(jobs: Sequence[Job]) -> None:
+def check_unchanged(jobs: Sequence[ImageJob]) -> None:
     for image in (job.image for job in jobs):
         if not image.path.is_file():
             raise ConceptLensError(

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from conceptlens.data import masks
 from conceptlens.data.dataset import Dataset, LabelledImage, Region, Rle, Tally
+from conceptlens.data.image_file import ImageFile
 from conceptlens.errors import ConceptLensError, unknown
 from conceptlens.files import digest
-from conceptlens.loce.settings import Settings
+from conceptlens.loce.settings import FitSettings
 from conceptlens.progress import track
 
 CONTROLS = 200
@@ -23,27 +24,33 @@ class Sample:
     mask: Rle
     void: Rle | None = None  # never overlaps the mask
     regions: tuple[Region, ...] = ()
-    donor: "Sample | None" = None  # for the control: a sample of another image
+    control: "Sample | None" = None  # a sample of another image, whose mask is fitted here as a control
 
 
 @dataclass(frozen=True, slots=True)
-class Job:
+class ImageJob:
     """An image and its samples."""
 
     image: LabelledImage
     samples: tuple[Sample, ...]
 
-    def without(self, keys: set[str]) -> "Job":
-        return Job(self.image, tuple(sample for sample in self.samples if sample.key not in keys))
+    @property
+    def file(self) -> ImageFile:
+        return ImageFile(self.image.path, self.image.digest, self.image.size, self.image.upright)
+
+    def without(self, keys: set[str]) -> "ImageJob":
+        return ImageJob(self.image, tuple(sample for sample in self.samples if sample.key not in keys))
 
 
-def plan(dataset: Dataset, settings: Settings, concepts: Sequence[str] | None, tally: Tally) -> list[Job]:
+def plan(
+    dataset: Dataset, settings: FitSettings, concepts: Sequence[str] | None, tally: Tally
+) -> list[ImageJob]:
     """A job for every image, also those without samples, in a seeded order that depends on content alone."""
     jobs = []
     found: set[str] = set()
     for image in track(dataset.scan(tally), "Reading labels", dataset.length):
         found.update(region.concept for region in image.regions)
-        jobs.append(Job(image, tuple(_samples(image, settings.per_instance, concepts, tally))))
+        jobs.append(ImageJob(image, tuple(_samples(image, settings.per_instance, concepts, tally))))
     for concept in concepts or ():
         if concept not in found:
             raise unknown("concept", concept, sorted(found))
@@ -56,14 +63,14 @@ def nothing_to_fit(tally: Tally) -> ConceptLensError:
     return ConceptLensError("\n  ".join(["No sample can be fitted.", *tally.lines()]))
 
 
-def shuffled(jobs: Iterable[Job], seed: int) -> list[Job]:
+def shuffled(jobs: Iterable[ImageJob], seed: int) -> list[ImageJob]:
     return sorted(jobs, key=lambda job: (digest(str(seed), job.image.digest), job.image.name))
 
 
-def lone_job(path: Path, content: str, mask: Rle, concept: str) -> Job:
+def lone_job(path: Path, content: str, mask: Rle, concept: str) -> ImageJob:
     """An image from outside the study, with one mask."""
     image = LabelledImage(path.name, path, content, (mask["size"][0], mask["size"][1]), ())
-    return Job(image, (Sample(_key(image, concept, mask, None), concept, mask),))
+    return ImageJob(image, (Sample(_key(image, concept, mask, None), concept, mask),))
 
 
 def _samples(
@@ -108,15 +115,18 @@ def _key(image: LabelledImage, concept: str, mask: Rle, void: Rle | None) -> str
     return digest(image.name, image.digest, seen, concept, mask["counts"], void["counts"] if void else b"")
 
 
-def _with_controls(jobs: list[Job], seed: int) -> list[Job]:
+def _with_controls(jobs: list[ImageJob], seed: int) -> list[ImageJob]:
     """Gives each sample of a seeded subsample the next one's mask from another image."""
     pairs = ((job.image.digest, sample) for job in jobs for sample in job.samples)
     chosen = nsmallest(CONTROLS, pairs, key=lambda pair: digest(str(seed), pair[1].key))
-    donors = {
+    controls = {
         sample.key: next((other for there, other in chosen[at:] + chosen[:at] if there != here), None)
         for at, (here, sample) in enumerate(chosen)
     }
     return [
-        Job(job.image, tuple(replace(s, donor=donors[s.key]) if s.key in donors else s for s in job.samples))
+        ImageJob(
+            job.image,
+            tuple(replace(s, control=controls[s.key]) if s.key in controls else s for s in job.samples),
+        )
         for job in jobs
     ]

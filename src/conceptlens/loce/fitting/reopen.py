@@ -8,27 +8,25 @@ from conceptlens.errors import ConceptLensError
 from conceptlens.loce.fitting.fitter import Fitter
 from conceptlens.loce.fitting.run import own_layers
 from conceptlens.loce.fitting.statistics import Statistics
-from conceptlens.loce.settings import Settings
+from conceptlens.loce.settings import FitSettings
 from conceptlens.models.network import Network, open_network
+from conceptlens.options.declare import pick
+from conceptlens.options.model import ReopenOptions
 from conceptlens.store.folder import StudyFolder
 
 
 @contextmanager
-def reopen(
-    folder: StudyFolder, model: Any = None, device: str | None = None, **options: Any
-) -> Iterator[Network]:
-    """`model` and `options` stand in for what the manifest cannot hold, or what has moved."""
+def reopen(folder: StudyFolder, options: ReopenOptions | None = None) -> Iterator[Network]:
+    """`options` stand in for what the manifest cannot hold, or what has moved."""
     record = folder.manifest.model
-    source = record.source if model is None else model
-    if source is None:
+    given: dict[str, Any] = dict(pick(options or {}, ReopenOptions))
+    model: Any = given.pop("model", record.source)
+    if model is None:
         raise ConceptLensError(
             f"{folder.path} was fitted with a module from Python, which it cannot load. "
-            "Pass it again as model=, or on the command line as --model file.py:factory."
+            "Pass it again as model=, or on the command line as file.py:factory to --model."
         )
-    stored = dict(record.options)
-    if model is not None and not isinstance(model, str):
-        stored.pop("weights", None)  # a module comes with its weights
-    with open_network(source, **stored | options, device=device) as network:
+    with open_network(model, **record.options_for(model) | given) as network:
         if network.fingerprint != record.fingerprint:
             raise ConceptLensError(
                 f"The model's weights or preprocessing are not those that {folder.path} was fitted with. "
@@ -42,4 +40,4 @@ def fitter_of(folder: StudyFolder, network: Network, layer: str | None = None) -
     layers, settings = own_layers(folder.manifest), folder.manifest.settings
     if layer is not None and folder.shape(layer).name in layers:
         layers, settings = [layer], settings | {"combine": None}
-    return Fitter(network, layers, Settings(**settings), Statistics.read(folder.path))
+    return Fitter(network, layers, FitSettings.stored(settings), Statistics.read(folder.path))

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from torch import Tensor
 
@@ -11,13 +12,13 @@ from conceptlens.data.dataset import Dataset, Tally, Unusable
 from conceptlens.errors import ConceptLensError
 from conceptlens.loce.fitting.calibrate import Spill, calibrate
 from conceptlens.loce.fitting.fitter import Fitter, combined_name
-from conceptlens.loce.fitting.index_rows import write_catalogue
-from conceptlens.loce.fitting.plan import Job, nothing_to_fit, plan
+from conceptlens.loce.fitting.index_rows import write_jobs
+from conceptlens.loce.fitting.plan import ImageJob, nothing_to_fit, plan
 from conceptlens.loce.fitting.shard_buffer import shard_buffer
 from conceptlens.loce.fitting.statistics import Statistics
 from conceptlens.loce.fitting.stream import stream
-from conceptlens.loce.fitting.workers import Cluster, Workers, connect
-from conceptlens.loce.settings import Settings
+from conceptlens.loce.fitting.workers import RayCluster, Workers, connect
+from conceptlens.loce.settings import FitSettings
 from conceptlens.models.network import Network
 from conceptlens.progress import bar, note
 from conceptlens.store import writer
@@ -32,24 +33,23 @@ SHAPED_BY_LABELS = (
 
 
 @dataclass(frozen=True)
-class Fit:
-    """One request to fit."""
-
+class FitRequest:
     network: Network
     name: str  # of the model, for people
     study: Path
-    settings: Settings
+    settings: FitSettings
     layers: Sequence[str] | None = None
     concepts: Sequence[str] | None = None
     global_vectors: Mapping[str, Tensor] | None = None
-    cluster: Cluster | None = None
+    cluster: RayCluster | None = None
+    label_options: Mapping[str, Any] = field(default_factory=dict)  # as JSON
 
 
-def fit_study(fit: Fit, dataset: Callable[[], Dataset]) -> None:
+def fit_study(fit: FitRequest, dataset: Callable[[], Dataset]) -> None:
     """`dataset` is called once the study exists, and may write into it."""
     wanted = _manifest(fit)
     with writer.locked(fit.study):
-        manifest = writer.start(fit.study, wanted)
+        manifest = writer.start(fit.study, wanted, asdict(FitSettings()))
         opened, tally = dataset(), Tally()
         jobs = plan(opened, fit.settings, fit.concepts, tally)
         _refuse_other_data(fit.study, manifest, jobs)
@@ -61,9 +61,11 @@ def fit_study(fit: Fit, dataset: Callable[[], Dataset]) -> None:
         jobs = [job for job in jobs if job.image.path not in unreadable]
         if not any(job.samples for job in jobs):
             raise nothing_to_fit(tally)
-        notes = tally.lines() + [SHAPED_BY_LABELS] * fit.settings.needs_global
+        notes = tally.lines()
+        if fit.settings.needs_global:
+            notes.append(SHAPED_BY_LABELS)
         record = DataRecord(
-            *write_catalogue(fit.study, jobs, fit.concepts),
+            *write_jobs(fit.study, jobs, fit.concepts),
             format=opened.format,
             source=str(opened.source) if opened.source else None,
             categories=[list(pair) for pair in opened.categories.items()],
@@ -71,6 +73,7 @@ def fit_study(fit: Fit, dataset: Callable[[], Dataset]) -> None:
             concepts=list(fit.concepts) if fit.concepts else None,
             notes=notes,
             skipped=tally.items,
+            options=dict(fit.label_options),
         )
         writer.commit(fit.study, manifest, record)
     for line in notes:
@@ -89,7 +92,7 @@ def own_layers(manifest: Manifest) -> list[str]:
     return names[:-1] if manifest.settings.get("combine") else names
 
 
-def _manifest(fit: Fit) -> Manifest:
+def _manifest(fit: FitRequest) -> Manifest:
     network = fit.network
     names = chosen_layers(network, fit.layers)
     found = [network.layer(name) for name in names]
@@ -99,11 +102,11 @@ def _manifest(fit: Fit) -> Manifest:
             raise ConceptLensError("--combine needs at least two layers.")
         size = max(each.height for each in shapes), max(each.width for each in shapes)
         shapes.append(LayerShape(combined_name(names), sum(each.channels for each in shapes), *size))
-    model = ModelRecord(fit.name, network.source, dict(network.options), network.fingerprint, [*network.size])
+    model = ModelRecord.of(fit.name, network)
     return Manifest(model, shapes, asdict(fit.settings), library_versions())
 
 
-def _refuse_other_data(study: Path, manifest: Manifest, jobs: Sequence[Job]) -> None:
+def _refuse_other_data(study: Path, manifest: Manifest, jobs: Sequence[ImageJob]) -> None:
     if manifest.data is None:
         return
     try:
@@ -113,11 +116,11 @@ def _refuse_other_data(study: Path, manifest: Manifest, jobs: Sequence[Job]) -> 
     if before.isdisjoint(job.image.digest for job in jobs):
         raise ConceptLensError(
             f"{study} holds results on other images: it shares none with these labels. "
-            "It is left as it was: choose another folder, or delete this one."
+            "It is left as it was: choose another folder."
         )
 
 
-def _fit_missing(fit: Fit, layers: list[str], jobs: Sequence[Job], tally: Tally) -> set[Path]:
+def _fit_missing(fit: FitRequest, layers: list[str], jobs: Sequence[ImageJob], tally: Tally) -> set[Path]:
     """Returns the images that could not be decoded."""
     done = writer.fitted_keys(fit.study)
     jobs = [job.without(done) for job in jobs]
@@ -128,7 +131,7 @@ def _fit_missing(fit: Fit, layers: list[str], jobs: Sequence[Job], tally: Tally)
     if not total:
         return set()
 
-    def skip(job: Job, error: Unusable) -> None:
+    def skip(job: ImageJob, error: Unusable) -> None:
         unreadable[job.image.path] = job.image.name, error
 
     spill = Spill(fit.study)
@@ -147,18 +150,18 @@ def _fit_missing(fit: Fit, layers: list[str], jobs: Sequence[Job], tally: Tally)
 
 
 def _run(
-    fit: Fit,
+    fit: FitRequest,
     fitter: Fitter,
-    jobs: Sequence[Job],
+    jobs: Sequence[ImageJob],
     spill: Spill,
     workers: Workers | None,
-    skip: Callable[[Job, Unusable], None],
+    skip: Callable[[ImageJob, Unusable], None],
 ) -> None:
     spilled = {id(job) for batch in spill.batches for job in batch}
     rest = [job for job in jobs if job.samples and id(job) not in spilled]
     with bar("Fitting", len(spilled) + len(rest)) as advance, shard_buffer(fit.study) as buffer:
 
-        def skip_and_advance(job: Job, error: Unusable) -> None:
+        def skip_and_advance(job: ImageJob, error: Unusable) -> None:
             skip(job, error)
             advance(1)
 

@@ -1,45 +1,55 @@
-"""Jobs → batches of pixels, decoded while the model works."""
+"""Image files → batches of pixels, decoded while the model works."""
 
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from conceptlens.data.dataset import Unusable
-from conceptlens.data.images import read_image
-from conceptlens.loce.fitting.plan import Job
+from conceptlens.data.image_file import ImageFile
+from conceptlens.loce.fitting.plan import ImageJob
 from conceptlens.models.batches import prefetch
 from conceptlens.models.network import Network
 
-Batch = tuple[list[Job], Tensor]
+Item = TypeVar("Item")
+Batch = tuple[list[ImageJob], Tensor]
 
 
-def input_pixels(network: Network, path: Path | str, upright: bool = True) -> Tensor:
+def input_pixels(network: Network, file: ImageFile) -> Tensor:
     """A large JPEG is decoded smaller, but at twice the input's size or more: below that, LoCEs change."""
-    return network.resize(read_image(path, upright, (2 * network.size[0], 2 * network.size[1])))
+    return network.resize(file.read((2 * network.size[0], 2 * network.size[1])))
 
 
-def stream(
-    network: Network, jobs: Iterable[Job], skip: Callable[[Job, Unusable], None] | None = None
-) -> Iterator[Batch]:
-    """An image that cannot be decoded goes to `skip`, or is an error without one."""
+def batches(
+    network: Network,
+    items: Iterable[Item],
+    file_of: Callable[[Item], ImageFile],
+    skip: Callable[[Item, Unusable], None] | None = None,
+) -> Iterator[tuple[list[Item], Tensor]]:
+    """An item whose image cannot be decoded goes to `skip`, or is an error without one."""
 
-    def load(job: Job) -> tuple[Job, Tensor | Unusable]:
+    def load(item: Item) -> tuple[Item, Tensor | Unusable]:
         try:
-            return job, input_pixels(network, job.image.path, job.image.upright)
+            return item, input_pixels(network, file_of(item))
         except Unusable as error:
-            return job, error
+            return item, error
 
-    for loaded in prefetch(jobs, load, network.batch_size):
+    for loaded in prefetch(items, load, network.batch_size):
         good, pixels = [], []
-        for job, result in loaded:
+        for item, result in loaded:
             if isinstance(result, Tensor):
-                good.append(job)
+                good.append(item)
                 pixels.append(result)
             elif skip:
-                skip(job, result)
+                skip(item, result)
             else:
                 raise result
         if good:
             yield good, torch.stack(pixels)
+
+
+def stream(
+    network: Network, jobs: Iterable[ImageJob], skip: Callable[[ImageJob, Unusable], None] | None = None
+) -> Iterator[Batch]:
+    return batches(network, jobs, lambda job: job.file, skip)

@@ -12,12 +12,12 @@ import torch
 from conceptlens.data.dataset import Unusable
 from conceptlens.errors import ConceptLensError
 from conceptlens.loce.fitting.fitter import Fitter
-from conceptlens.loce.fitting.plan import Job
+from conceptlens.loce.fitting.plan import ImageJob
 from conceptlens.loce.fitting.ray_session import ray_session
 from conceptlens.loce.fitting.shard_buffer import shard_buffer
 from conceptlens.loce.fitting.statistics import Statistics
 from conceptlens.loce.fitting.stream import stream
-from conceptlens.loce.settings import Settings
+from conceptlens.loce.settings import FitSettings
 from conceptlens.models.network import Network, open_network
 from conceptlens.store.writer import STATISTICS
 
@@ -26,7 +26,7 @@ MAX_TASK_IMAGES = 256
 
 
 @dataclass(frozen=True)
-class Cluster:
+class RayCluster:
     """Where to fit, and what `open_network` gets on each worker."""
 
     address: str
@@ -49,8 +49,8 @@ class Worker:
         self.fitter: Fitter | None = None
 
     def fit(
-        self, study: Path, fingerprint: str, layers: list[str], settings: Settings, jobs: list[Job]
-    ) -> list[tuple[Job, Unusable]]:
+        self, study: Path, fingerprint: str, layers: list[str], settings: FitSettings, jobs: list[ImageJob]
+    ) -> list[tuple[ImageJob, Unusable]]:
         """Returns the images that could not be decoded."""
         if self.network.fingerprint != fingerprint:
             raise ConceptLensError("A Ray worker loaded other weights. Give all nodes the same model files.")
@@ -75,8 +75,8 @@ class Workers:
         self,
         study: Path,
         fitter: Fitter,
-        jobs: Sequence[Job],
-        skip: Callable[[Job, Unusable], None],
+        jobs: Sequence[ImageJob],
+        skip: Callable[[ImageJob, Unusable], None],
         advance: Callable[[int], None],
     ) -> None:
         """Tasks shrink toward the end, so that the workers finish together."""
@@ -89,7 +89,8 @@ class Workers:
             while idle and start < len(jobs):
                 size = min(max((len(jobs) - start) // (4 * len(self.actors)), 4), MAX_TASK_IMAGES)
                 part = [
-                    Job(replace(job.image, regions=()), job.samples) for job in jobs[start : start + size]
+                    ImageJob(replace(job.image, regions=()), job.samples)
+                    for job in jobs[start : start + size]
                 ]
                 actor, start = idle.pop(), start + size
                 running[actor.fit.remote(*shared, part)] = actor, len(part)
@@ -110,7 +111,7 @@ class Workers:
 
 
 @contextmanager
-def connect(cluster: Cluster, network: Network) -> Iterator[Workers]:
+def connect(cluster: RayCluster, network: Network) -> Iterator[Workers]:
     """Starts the workers: one per GPU if the cluster has any, and otherwise one per core or two."""
     import ray
 

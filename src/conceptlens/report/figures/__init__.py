@@ -1,16 +1,15 @@
 """The LoCE paper's figures, for publication. Each takes a study's folder and results."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
 
 from matplotlib.figure import Figure
 
-from conceptlens.analysis.results import Results
-from conceptlens.errors import unknown
+from conceptlens.errors import ConceptLensError, unknown
+from conceptlens.findings.results import Results
 from conceptlens.report.figures.charts import heat_map, precision_curves
 from conceptlens.report.figures.galleries import outliers, projections, retrieval
 from conceptlens.report.figures.structure import dendrogram, loce_map
-from conceptlens.store.folder import StudyFolder
+from conceptlens.wording import joined
 
 FIGURES: dict[str, Callable[..., Figure]] = {
     figure.__name__: figure
@@ -18,7 +17,12 @@ FIGURES: dict[str, Callable[..., Figure]] = {
 }
 
 
-def draw(name: str, folder: StudyFolder, results: Results, **options: Any) -> Figure:
+def draw(name: str, results: Results, options: Mapping[str, object]) -> Figure:
+    """`options` that are None are left at the figure's defaults."""
     if name not in FIGURES:
         raise unknown("figure", name, FIGURES)
-    return FIGURES[name](folder, results, **options)
+    given = {option: value for option, value in options.items() if value is not None}
+    known = FIGURES[name].__kwdefaults__ or {}
+    if strange := given.keys() - known.keys():
+        raise ConceptLensError(f"The figure {name} takes {joined(list(known))}, and not {min(strange)}.")
+    return FIGURES[name](results.folder, results, **given)

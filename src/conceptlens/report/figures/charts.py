@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from conceptlens.analysis.results import Results
 from conceptlens.errors import unknown
+from conceptlens.findings.results import Results
 from conceptlens.report.figures.common import Concepts, concepts_of, layer_of, plain, sheet
 from conceptlens.report.palette import colour, marker
 from conceptlens.store.folder import StudyFolder

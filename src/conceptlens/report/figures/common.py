@@ -5,8 +5,9 @@ from io import BytesIO
 
 from matplotlib.figure import Figure
 
-from conceptlens.analysis.results import LayerResults, Results
+from conceptlens.analysis.results import LayerResults
 from conceptlens.errors import unknown
+from conceptlens.findings.results import Results
 
 Concepts = str | Sequence[str] | None
 

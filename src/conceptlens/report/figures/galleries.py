@@ -7,9 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 
-from conceptlens.analysis.results import LayerResults, Results
+from conceptlens.analysis.results import LayerResults
 from conceptlens.data import masks
 from conceptlens.errors import ConceptLensError
+from conceptlens.findings.results import Results
 from conceptlens.report.figures.common import Concepts, concepts_of, layer_of, plain, sheet
 from conceptlens.report.framing import framed
 from conceptlens.report.palette import colour
@@ -122,7 +123,7 @@ def _show(axes: Axes, folder: StudyFolder, results: Results, row: int, whole: bo
     box = np.array((0, 0, sample.width, sample.height) if whole else sample.window)
     sides = box[2:] - box[:2]
     size = tuple(np.maximum(sides * SIDE // sides.max(), 2).tolist())
-    image = fitted_image(folder.image_path(row), sample, min(1, SIDE / sides.max()))
+    image = fitted_image(folder.image_file(sample), min(1, SIDE / sides.max()))
     mask = Image.fromarray(masks.decode(folder.mask(row)).astype(np.uint8) * 255)
     scaled = tuple((box * image.width / sample.width).tolist())
     _frame(axes).imshow(image.resize(size, Image.Resampling.BICUBIC, scaled))

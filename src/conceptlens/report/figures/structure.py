@@ -9,8 +9,8 @@ from matplotlib.patches import Ellipse
 from pandas import DataFrame
 
 from conceptlens.analysis.hierarchy import Tree
-from conceptlens.analysis.results import Results
 from conceptlens.errors import ConceptLensError
+from conceptlens.findings.results import Results
 from conceptlens.report.figures.common import Concepts, concepts_of, layer_of, plain, sheet
 from conceptlens.report.palette import GREY, colour, marker
 from conceptlens.store.folder import StudyFolder
@@ -99,7 +99,9 @@ def _ellipses(axes: Axes, components: DataFrame, ink: str) -> None:
 
 def _legend(figure: Figure, names: list[str], others: bool, shape: str | None = None) -> None:
     looks = [(colour(number), shape or marker(number)) for number in range(len(names))]
-    looks += [(GREY, shape or "o")] * others
+    texts = [plain(name) for name in names]
+    if others:
+        looks.append((GREY, shape or "o"))
+        texts.append("others")
     handles = [Line2D([], [], color=ink, marker=mark, linestyle="") for ink, mark in looks]
-    texts = [*map(plain, names), *["others"] * others]
     figure.legend(handles, texts, loc="outside lower center", ncols=min(len(texts), 11), frameon=False)

@@ -12,7 +12,7 @@ function curve({ name, curves: { k, precision, precision_low: low, precision_hig
   ];
 }
 
-export function drawCurves() {
+export function drawChart() {
   const { k, precision, precision_control: chance } = data.layers[data.best].curves;
   if (!precision?.some(value => value !== null)) return explain(one("#curves"), "No concept has two fitted samples, so there is nothing to retrieve.");
   const control = { x: k, y: chance, name: "chance", mode: "lines", line: { color: MUTED, dash: "dot" } };

@@ -1,17 +1,11 @@
 // Starts the report: paints the tiles, draws the open view's chart, and says what a click does.
-import { drawCurves } from "curves.js";
 import { data, rowsOf } from "data.js";
 import { all } from "dom.js";
 import { showGallery, showSample } from "drawer.js";
-import { drawMap } from "map.js";
-import { drawMatrix } from "matrix.js";
 import { follow } from "routes.js";
 import { change, onChange, state } from "state.js";
 import { sortBy } from "tables.js";
 import { watch } from "tiles.js";
-import { drawTree } from "tree.js";
-
-const CHARTS = { confusions: drawMatrix, map: drawMap, tree: drawTree, layers: drawCurves };
 
 const CLICKS = {
   // A notebook shows the report in a frame without an address of its own, where a plain link would leave it.
@@ -33,7 +27,10 @@ addEventListener("click", event => {
   act(event.target.closest(selector), event);
 });
 
-onChange(() => CHARTS[state.view]?.());
-all(".tile").forEach(watch);
-follow();
-document.body.dataset.ready = "";
+// `charts` holds, by view, the function that draws its chart.
+export function start(charts) {
+  onChange(() => charts[state.view]?.());
+  all(".tile").forEach(watch);
+  follow();
+  document.body.dataset.ready = "";
+}

@@ -81,7 +81,7 @@ function showSelection(selection) {
   if (rows.length) showGallery({ title: "Selected on the map", text, rows });
 }
 
-export function drawMap() {
+export function drawChart() {
   const { map } = currentLayer(), by = one("#map-colour").value;
   const points = map.rows.map((row, place) => ({ row, concept: conceptOf(row), x: map.x[place], y: map.y[place] }));
   const chosen = points.filter(point => passes(point.concept));
@@ -118,5 +118,5 @@ export function drawMap() {
   });
 }
 
-one("#map-colour").onchange = one("#map-ellipses").onchange = drawMap;
+one("#map-colour").onchange = one("#map-ellipses").onchange = drawChart;
 node.addEventListener("mouseleave", () => (preview.hidden = true));

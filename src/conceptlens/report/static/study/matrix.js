@@ -42,7 +42,7 @@ function showPairs(matrix, row, column) {
   showGallery({ title: `${data.concepts[own]} → ${data.concepts[other]}`, text: [...sentence(matrix, row, column, String), remark].join(" "), pairs });
 }
 
-export function drawMatrix() {
+export function drawChart() {
   const { matrix } = currentLayer(), measure = one("#matrix-measure").value;
   const places = shownPlaces(matrix), count = places.length;
   one("#matrix-all-label").hidden = matrix.order.length <= FEW || state.concepts.size > 0;
@@ -87,4 +87,4 @@ export function drawMatrix() {
   });
 }
 
-one("#matrix-measure").onchange = one("#matrix-all").onchange = drawMatrix;
+one("#matrix-measure").onchange = one("#matrix-all").onchange = drawChart;

@@ -87,7 +87,7 @@ function bars(clusters) {
   };
 }
 
-export function drawTree() {
+export function drawChart() {
   const { tree } = currentLayer();
   if (!tree) return explain(node, "There is no tree: fewer than two fits succeeded in this layer.");
   const branches = place(tree), clusters = branches.filter(branch => !branch.below.length);

@@ -8,7 +8,8 @@ background lacks as about the object.
 import torch
 from torch import Tensor
 
-from conceptlens.loce.targets import Groups, Targets
+from conceptlens.loce.recipes import Problem, Recipe
+from conceptlens.loce.targets import Packing, Targets
 from conceptlens.loce.whitening import Whitening
 
 PENALTY, CENTRING = 5.0, 0.5
@@ -17,7 +18,7 @@ PENALTY, CENTRING = 5.0, 0.5
 def fit_ridge(views: Tensor, targets: Targets, whitening: Whitening) -> Tensor:
     """The LoCEs u/‖u‖, n × C. Samples with one image and one void share a factorisation."""
     _, count, height, width, channels = views.shape
-    groups = Groups(list(zip(targets.images, targets.voids, strict=True)), views.device)
+    groups = Packing(list(zip(targets.images, targets.voids, strict=True)), views.device)
     cover, weight = (each.flatten(1) for each in targets.at((height, width)))
     share = groups.pack((cover / weight.clamp(min=1e-6)).clamp_(max=1)).mT[:, None]
     weight = weight[groups.first][:, None, :, None]
@@ -45,3 +46,11 @@ def _solve(systems: Tensor, right: Tensor) -> Tensor:
     half = torch.linalg.solve_triangular(factor, right, upper=False)
     solution = torch.linalg.solve_triangular(factor.mT, half, upper=True)
     return solution.masked_fill_(failed[:, None, None] > 0, torch.nan)
+
+
+def _fit(problem: Problem) -> Tensor:
+    assert problem.whitening is not None
+    return fit_ridge(problem.views, problem.targets, problem.whitening)
+
+
+RECIPE = Recipe(_fit, whitened=True)

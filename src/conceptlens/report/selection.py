@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, groupby, zip_longest
+from itertools import chain, zip_longest
 
 import numpy as np
 from pandas import DataFrame, Index
 
-from conceptlens.analysis.results import LayerResults, Name, Results, SubConcept
+from conceptlens.analysis.results import LayerResults, Name, SubConcept
+from conceptlens.findings.results import Results
 from conceptlens.stats.indexing import stratified
 
 MAP_POINTS = 4000  # a study up to this size is in the report whole
@@ -30,14 +31,13 @@ class Outliers:
     unusual: dict[int, float]  # row → score
 
 
-class LayerEvidence:
-    def __init__(self, layer: LayerResults) -> None:
+class ShownInLayer:
+    def __init__(self, layer: LayerResults, suspects: DataFrame) -> None:
         self.results = layer
         self.confusions = layer.confusions[:SECTIONS]
-        splits = [list(groups) for _, groups in groupby(layer.sub_concepts, lambda group: group.concept)]
-        self.splits = sorted(splits, key=lambda groups: groups[0].p_value)[:CONCEPTS]
+        self.splits = sorted(layer.splits.values(), key=lambda groups: groups[0].p_value)[:CONCEPTS]
         self.outliers = _outliers(layer.outliers)
-        suspects = layer.suspects.sort_values("likely", ascending=False, kind="stable")
+        suspects = suspects.sort_values("likely", ascending=False, kind="stable")
         self.suspects = suspects[suspects["likely"] | (suspects["score"] > 0)].head(CARDS)
         self.likely = suspects["row"][suspects["likely"]].tolist()
 
@@ -58,16 +58,18 @@ class LayerEvidence:
         yield from (group.members for group in chain(*self.splits))
 
 
-class Evidence:
-    def __init__(self, samples: DataFrame, results: Results) -> None:
-        self.results = results
+class ShownSamples:
+    def __init__(self, results: Results) -> None:
+        self.results, samples = results, results.folder.samples
         self.whole = len(samples) <= MAP_POINTS
-        self.layers = {name: LayerEvidence(layer) for name, layer in results.layers.items()}
+        self.layers = {
+            name: ShownInLayer(layer, results.suspects[name]) for name, layer in results.layers.items()
+        }
         self.on_map = stratified(Index(results.concepts).get_indexer(samples["concept"]), MAP_POINTS, seed=0)
         self.weak_spots = [spot for spot in results.weak_spots or [] if spot.significant][:SECTIONS]
         self.slices = (results.weak_spots or [])[:CONCEPTS]
-        self.doubles = results.labelled_twice.head(CARDS)
-        self.doubled = _pair_rows(results.labelled_twice)
+        self.twice = results.labelled_twice.head(CARDS)
+        self.twice_rows = _pair_rows(results.labelled_twice)
 
     def listed(self, rows: Rows, limit: int = LISTED) -> list[int]:
         """The part of a group that the report lists."""
@@ -87,14 +89,14 @@ class Evidence:
         near = self.results.best.neighbours[np.asarray(findings, int), :NEIGHBOURS]
         on_map = np.random.default_rng(0).permutation(self.on_map)
         rest = _in_turn([behind, others, on_map, near[near >= 0]])
-        return list(dict.fromkeys(map(int, chain(findings, spots, _pair_rows(self.doubles), best, rest))))
+        return list(dict.fromkeys(map(int, chain(findings, spots, _pair_rows(self.twice), best, rest))))
 
     def shown(self) -> np.ndarray:
         """Every row that the page names or plots."""
         groups: list[Rows] = [each.rows for each in self.results.findings]
         groups += [spot.rows for spot in self.slices]
         groups += [group for layer in self.layers.values() for group in layer.groups()]
-        labels = [self.doubled, *(layer.likely for layer in self.layers.values())]
+        labels = [self.twice_rows, *(layer.likely for layer in self.layers.values())]
         return np.unique(list(chain(self.by_need(), *map(self.listed, groups), *map(self.to_fix, labels))))
 
 

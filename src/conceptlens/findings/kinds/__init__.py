@@ -1,0 +1,28 @@
+"""A module for each kind of finding, with its rule, its sentence and its evidence, as `KIND`.
+
+A statement needs enough samples and has to hold beyond doubt, after counting all that were looked at.
+"""
+
+from importlib import import_module
+
+from conceptlens.findings.finding import Kind
+
+# The modules, in the order of their findings in a report.
+MODULES = (
+    "weak_spots",
+    "no_structure",
+    "confusions",
+    "suspect_labels",
+    "labelled_twice",
+    "sub_concepts",
+    "weak_concepts",
+    "best_layer",
+    "worse_layers",
+    "failed_fits",
+)
+
+
+def kinds() -> dict[str, Kind]:
+    """By name, in that order."""
+    found = (import_module(f"{__name__}.{module}").KIND for module in MODULES)
+    return {kind.name: kind for kind in found}

@@ -1,0 +1,87 @@
+"""Everything that a report shows, gathered from the features into one immutable value."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+from types import MappingProxyType
+from typing import Any
+
+from pandas import DataFrame
+
+from conceptlens.analysis.analyse import analyse
+from conceptlens.analysis.results import Analysis
+from conceptlens.analysis.space import Spaces
+from conceptlens.audit.tables import suspect_table
+from conceptlens.audit.twice import labelled_twice
+from conceptlens.failures.predictions import check_predictions, outcomes
+from conceptlens.failures.weak_spots import WeakSpot, find_weak_spots
+from conceptlens.findings.finding import Finding
+from conceptlens.findings.kinds import kinds
+from conceptlens.loce.fitting.edits import label_edits
+from conceptlens.naming.names import check_naming, with_names
+from conceptlens.options.report import ResultOptions
+from conceptlens.store.folder import StudyFolder
+
+
+@dataclass(frozen=True, kw_only=True)
+class Results(Analysis):
+    """The layers' analysis, with what the other features find."""
+
+    folder: StudyFolder
+    suspects: Mapping[str, DataFrame]  # for each layer, as `suspect_table` gives it
+    # Regions that carry two labels, whatever the layer. Columns: row, other_row, concept, other,
+    # annotation_id, other_annotation_id, iou.
+    labelled_twice: DataFrame
+    weak_spots: Sequence[WeakSpot] | None = None  # every slice tested, worst first; None without predictions
+    warnings: tuple[str, ...] = ()  # what a reader must know before trusting the rest
+
+    @cached_property
+    def findings(self) -> tuple[Finding, ...]:
+        """Most important first."""
+        return tuple(
+            Finding(**vars(statement), kind=kind.name, basis=kind.basis)
+            for kind in kinds().values()
+            for statement in islice(kind.rule(self), kind.most)
+        )
+
+    def finding_table(self) -> DataFrame:
+        lines = [
+            (each.kind, each.basis, each.text, each.detail, each.layer, list(each.concepts), list(each.rows))
+            for each in self.findings
+        ]
+        return DataFrame(lines, columns=["kind", "basis", "text", "detail", "layer", "concepts", "rows"])
+
+
+def check_options(options: ResultOptions) -> None:
+    """Refuses the mistakes that show without any long work."""
+    check_predictions(options)
+    check_naming(options)
+
+
+def gather(spaces: Spaces, options: ResultOptions | None = None, model: Any = None) -> Results:
+    """Without options, the results need neither the model nor the naming encoder."""
+    folder, options = spaces.folder, options or {}
+    check_options(options)
+    matched = None
+    if (predictions := options.get("predictions")) is not None:
+        matched = outcomes(folder, predictions, options.get("min_score"), model, options.get("device"))
+
+    analysis = analyse(spaces)
+    if options.get("names"):
+        analysis = with_names(folder, analysis, options)
+    else:
+        analysis = replace(analysis, names_missing="This report was written without names.")
+
+    weak_spots = None
+    if matched is not None:
+        weak_spots, notes = find_weak_spots(analysis.best, matched)
+        analysis = replace(analysis, notes=(*analysis.notes, *notes))
+    return Results(
+        **vars(analysis),
+        folder=folder,
+        suspects=MappingProxyType({layer: suspect_table(spaces[layer]) for layer in folder.layers}),
+        labelled_twice=labelled_twice(folder),
+        weak_spots=weak_spots,
+        warnings=tuple(label_edits(folder)),
+    )
