@@ -54,7 +54,8 @@ def test_torchvision(name, size, layer, grid, slack):
         assert (network.layer(layer).height, network.layer(layer).width) == grid
         assert_aligned(network, layer, slack)
         assert len(defaults := network.default_layers()) == 3
-        assert all(each.startswith(layer.split(".")[0][:5]) for each in defaults)
+        assert all(each.startswith(layer.split(".")[0][:5]) for each in defaults[:2])
+        assert not defaults[2].startswith("backbone")
 
 
 def test_torchvision_vit_takes_its_own_size():

@@ -137,7 +137,7 @@ class Network:
 
     def default_layers(self) -> list[str]:
         """A middle, a deep and a last layer."""
-        return default_layers(self.module, self.catalogue, self._adapter)
+        return default_layers(self.module, self.catalogue, self._adapter, self._reader)
 
     def resize(self, image: Image.Image | np.ndarray, size: Size | None = None) -> Tensor:
         """The whole image, stretched to `size` or the network's. An array is uint8, H × W × `channels`."""
