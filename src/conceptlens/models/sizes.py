@@ -8,8 +8,8 @@ Size = tuple[int, int]
 SMALLEST_SIDE, LARGEST_SIDE = 4, 4096
 #: Longer side / shorter side of the input shapes. The usual formats of cameras are among them.
 ASPECT_RATIOS = (1, 7 / 6, 4 / 3, 3 / 2, 16 / 9, 2, 2.4, 3, 3.4, 4)
-#: A shape's area is at most this many times that of the network's size, or as many times less.
-_MOST_AREA_CHANGE = 1.7
+#: Relative to the area of the network's size. Only a size of a few strides needs this much room.
+_LEAST_AREA, _MOST_AREA = 0.6, 2
 #: A distortion counts this many times as much as a change of area by the same factor.
 _DISTORTION_WEIGHT = 6
 #: Aspect ratios within this factor of the network's own get no shape of their own.
@@ -58,16 +58,12 @@ def _best_shape(area: int, ratio: float, multiple: int) -> Size | None:
         if count * multiple >= SMALLEST_SIDE
     ]
 
-    def area_change(shape: Size) -> float:
-        return _factor_between(shape[0] * shape[1], area)
+    def cost(shape: Size) -> float:
+        distortion = _factor_between(shape[1] / shape[0], ratio)
+        return _DISTORTION_WEIGHT * distortion + _factor_between(shape[0] * shape[1], area)
 
-    return min(
-        (shape for shape in candidates if area_change(shape) <= math.log(_MOST_AREA_CHANGE)),
-        key=lambda shape: (
-            _DISTORTION_WEIGHT * _factor_between(shape[1] / shape[0], ratio) + area_change(shape)
-        ),
-        default=None,
-    )
+    allowed = [shape for shape in candidates if _LEAST_AREA <= shape[0] * shape[1] / area <= _MOST_AREA]
+    return min(allowed, key=cost, default=None)
 
 
 @dataclass(frozen=True)
