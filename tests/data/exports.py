@@ -1,6 +1,7 @@
 """One small scene, written in every label format as its tools write it."""
 
 import json
+from itertools import groupby
 
 import numpy as np
 from PIL import Image
@@ -201,6 +202,141 @@ def cityscapes(root, split="val"):
     return path
 
 
+def cvat_text(body):
+    return f'<?xml version="1.0"?>\n<annotations>\n<version>1.1</version>\n{body}</annotations>\n'
+
+
+def cvat_shape(place, id, box):
+    """A box, a polygon or a painted mask, by its place."""
+    x0, y0, x1, y1 = box
+    points = ";".join(f"{x}.00,{y}.00" for x, y in np.reshape(corners(box), (4, 2)))
+    patch = f'left="{x0}" top="{y0}" width="{x1 - x0}" height="{y1 - y0}"'
+    return [
+        f'<box label="{NAMES[id]}" xtl="{x0}" ytl="{y0}" xbr="{x1}" ybr="{y1}" rotation="0.00"/>',
+        f'<polygon label="{NAMES[id]}" points="{points}"/>',
+        f'<mask label="{NAMES[id]}" rle="0, {(x1 - x0) * (y1 - y0)}" {patch}/>',
+    ][place]
+
+
+def cvat(root):
+    photos(root / "images")
+    body = ""
+    for id, name in enumerate(SCENE):
+        drawn = "\n".join(cvat_shape(place, *each) for place, each in enumerate(SCENE[name]))
+        body += f'<image id="{id}" name="{name}.jpg" width="{WIDTH}" height="{HEIGHT}">\n{drawn}\n</image>\n'
+    return write(root / "annotations.xml", cvat_text(body))
+
+
+def brush(mask):
+    """Label Studio's run-length form of a mask: a repeated value for each run, and one row spelt out."""
+    values = np.repeat(mask.ravel() * 255, 4).tolist()
+    bits = f"{len(values):032b}{7:05b}{2:04b}{3:04b}{7:04b}{15:04b}"
+    bits += f"0{2:02b}{4 * WIDTH - 2:08b}" + "".join(f"{value:08b}" for value in values[: 4 * WIDTH - 1])
+    for value, run in groupby(values[4 * WIDTH - 1 :]):
+        bits += f"1{3:02b}{len(list(run)) - 1:016b}{value:08b}"
+    return [int(bits[start : start + 8].ljust(8, "0"), 2) for start in range(0, len(bits), 8)]
+
+
+def label_studio_result(kind, label, **value):
+    size = {"original_width": WIDTH, "original_height": HEIGHT}
+    return {"type": kind, "from_name": "label", **size, "value": {**value, kind: [label]}}
+
+
+def label_studio_tasks():
+    tasks = []
+    for name, objects in SCENE.items():
+        results = []
+        for place, (id, box) in enumerate(objects):
+            points = np.reshape(corners(box), (4, 2)) * 100 / SIZE[::-1]
+            (x, y), (width, height) = points[0], points[2] - points[0]
+            kind, value = [
+                ("rectanglelabels", {"x": x, "y": y, "width": width, "height": height, "rotation": 0}),
+                ("brushlabels", {"format": "rle", "rle": brush(filled(box))}),
+                ("polygonlabels", {"points": points.tolist()}),
+            ][place]
+            results.append(label_studio_result(kind, NAMES[id], **value))
+        tasks.append({"data": {"image": f"/data/upload/3/{name}.jpg"}, "annotations": [{"result": results}]})
+    return tasks
+
+
+def label_studio(root, tasks=None):
+    photos(root / "images")
+    return write(root / "project-3.json", tasks or label_studio_tasks())
+
+
+def kitti(root):
+    photos(root / "training" / "image_2")
+    for name, objects in SCENE.items():
+        lines = (
+            f"{NAMES[id]} 0.00 0 -1.58 {' '.join(map(str, box))} 1.65 1.67 3.64 -0.65 1.71 46.70 -1.59\n"
+            for id, box in objects
+        )
+        path = write(root / "training" / "label_2" / f"{name}.txt", "".join(lines))
+    return path
+
+
+def box_rows(form=lambda *box: box):
+    """Image, class and the box in some form."""
+    return [(f"{name}.jpg", NAMES[id], *form(*box)) for name, objects in SCENE.items() for id, box in objects]
+
+
+def table(header, rows, separator=","):
+    return "".join(
+        separator.join(map(str, row)) + "\n" for row in [*([header.split()] if header else []), *rows]
+    )
+
+
+def csv_boxes(root):
+    photos(root / "images")
+    rows = box_rows(lambda *box: (*box, WIDTH, HEIGHT))
+    return write(root / "labels.csv", table("filename class xmin ymin xmax ymax width height", rows))
+
+
+def hugging_face(root, form=lambda x0, y0, x1, y1: [x0, y0, x1 - x0, y1 - y0], split="train"):
+    photos(root / split)
+    lines = ""
+    for name, objects in SCENE.items():
+        found = {"bbox": [form(*box) for _, box in objects], "category": [NAMES[id] for id, _ in objects]}
+        lines += json.dumps({"file_name": f"{name}.jpg", "objects": found}, ensure_ascii=False) + "\n"
+    return write(root / split / "metadata.jsonl", lines)
+
+
+def mask_yaml(root):
+    """The masks hold 7 for the background, and 20 more than each other id."""
+    photos(root / "images" / "val")
+    for name in SCENE:
+        write(root / "truth" / "val" / f"{name}.png", np.uint8([7, 21, 22])[class_ids(name)])
+    settings = "val: images/val\nmasks_dir: truth\nnames:\n  0: car\n  1: vélo\n"
+    return write(root / "data.yaml", settings + "label_mapping:\n  7: ignore_label\n  21: 0\n  22: 1\n")
+
+
+# The formats below give an image one class.
+CLASSES = {"a": "car", "b": "vélo"}
+
+
+def mvtec(root):
+    for seed, (name, concept) in enumerate(CLASSES.items()):
+        write(root / "test" / concept / f"{name}.jpg", photo(seed))
+        mask = expected()[name, concept].astype(np.uint8) * 255
+        path = write(root / "ground_truth" / concept / f"{name}_mask.png", mask)
+    return path
+
+
+def class_folders(root):
+    for seed, (name, concept) in enumerate(CLASSES.items()):
+        path = write(root / concept / f"{name}.jpg", photo(seed))
+    return path
+
+
+def csv_classes(root):
+    photos(root / "images")
+    return write(root / "labels.csv", table("file label", [(f"{n}.jpg", c) for n, c in CLASSES.items()]))
+
+
+def whole_images(classes=CLASSES):
+    return {key: np.ones(SIZE, bool) for key in classes.items()}
+
+
 # Each writer returns one of the label files that it wrote.
 WRITERS = {
     coco: "coco",
@@ -212,6 +348,15 @@ WRITERS = {
     labelme: "labelme",
     mask_folders: "masks",
     cityscapes: "cityscapes",
+    cvat: "cvat",
+    label_studio: "label-studio",
+    kitti: "kitti",
+    csv_boxes: "csv-boxes",
+    hugging_face: "huggingface",
+    mask_yaml: "masks-yaml",
+    mvtec: "mvtec",
+    class_folders: "class-folders",
+    csv_classes: "csv",
 }
 
 

@@ -81,6 +81,9 @@ def _places(value):
 
 def damaged(content, suffix, rng):
     kind = rng.random()
+    if suffix == ".jsonl" and kind < 0.8:
+        first, rest = content.split(b"\n", 1)
+        return damaged(first, ".json", rng) + b"\n" + rest
     if suffix == ".json" and kind < 0.8:
         document = json.loads(content)
         places = [each for each in _places(document) if isinstance(each[0], dict) or rng.random() < 0.2]

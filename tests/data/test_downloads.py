@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+import tarfile
 import threading
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -102,3 +103,15 @@ def test_an_interrupted_unpacking_is_not_taken_for_the_data_set(server, tmp_path
         Read("coco-val2017")
     assert Read("coco-val2017").shows() and len(server.requests) == 2
     assert "half.jpg" not in cached(tmp_path)
+
+
+def test_a_tar_archive_is_unpacked_without_the_filter_of_later_pythons(tmp_path, monkeypatch):
+    with tarfile.open(tmp_path / "set.tar", "w") as tar:
+        for name in ("set/a/kept.txt", "set/../outside.txt", "other/unwanted.txt"):
+            tar.add(write(tmp_path / "file", "content"), name)
+        (tmp_path / "link").symlink_to("file")
+        tar.add(tmp_path / "link", "set/link")
+    monkeypatch.delattr(tarfile.TarFile, "extractall")
+    downloads._unpack(tmp_path / "set.tar", ("set/",), tmp_path / "out")
+    files = [path for path in (tmp_path / "out").rglob("*") if not path.is_dir()]
+    assert [(path.name, path.read_text()) for path in files] == [("kept.txt", "content")]

@@ -2,10 +2,12 @@
 
 import codecs
 import os
+import re
 import shutil
 import subprocess
 import sys
 import unicodedata
+from itertools import product
 
 import numpy as np
 import pytest
@@ -13,14 +15,22 @@ from data import exports
 from data.exports import SCENE, WRITERS, Read, write
 
 from conceptlens.data import masks
-from conceptlens.data.formats import FROM_BOX, open_dataset
+from conceptlens.data.formats import FORMATS, FROM_BOX, open_dataset
+from conceptlens.data.text import clean_name
 from conceptlens.errors import ConceptLensError
 
 each_format = pytest.mark.parametrize("writer", WRITERS, ids=lambda writer: writer.__name__)
-TEXT = (".json", ".txt", ".yaml", ".xml", ".csv")
+OF_CLASSES = (exports.class_folders, exports.csv_classes)
+WITHOUT_SIZES = (exports.yolo, exports.kitti, exports.hugging_face, *OF_CLASSES)
+WITHOUT_IMAGES_OPTION = (exports.class_folders, exports.mask_yaml)
+TEXT = (".json", ".txt", ".yaml", ".xml", ".csv", ".jsonl")
 
 
 def wanted(writer):
+    if writer in OF_CLASSES:
+        return exports.whole_images()
+    if writer is exports.mvtec:
+        return {key: exports.expected()[key] for key in exports.CLASSES.items()}
     return exports.expected([None, "car", "bicycle"]) if writer is exports.cityscapes else exports.expected()
 
 
@@ -92,7 +102,7 @@ def test_an_unreadable_image_is_skipped_and_named(tmp_path, writer, fault):
     read = Read(tmp_path)
     assert read.shows({key: mask for key, mask in wanted(writer).items() if key[0] == "a"})
     [names] = [names for reason, names in read.tally.items.items() if reason.startswith("skipped, image")]
-    assert len(names) == 1 and names[0].removeprefix("val/ulm/").startswith("b")
+    assert len(names) == 1 and re.match(r"(\S*/)?b\b", names[0])
 
 
 @each_format
@@ -104,7 +114,7 @@ def test_no_readable_image_is_an_error(tmp_path, writer):
         Read(tmp_path)
 
 
-@pytest.mark.parametrize("writer", [each for each in WRITERS if each is not exports.yolo])
+@pytest.mark.parametrize("writer", [each for each in WRITERS if each not in WITHOUT_SIZES])
 def test_labels_for_another_size_are_never_stretched(tmp_path, writer):
     writer(tmp_path)
     write(image_file(tmp_path, "b"), exports.photo(size=(48, 80)))
@@ -140,7 +150,59 @@ def test_images_elsewhere(tmp_path, writer):
     elsewhere.mkdir(parents=True)
     for stem in SCENE:
         shutil.move(image_file(tmp_path / "labelled", stem), elsewhere)
-    assert Read(tmp_path / "labelled" / "set", images=elsewhere).shows(wanted(writer))
+    options = {"images": elsewhere, "format": "class-folders" if writer is exports.class_folders else None}
+    if writer in WITHOUT_IMAGES_OPTION:
+        with pytest.raises(ConceptLensError, match="Leave out --images"):
+            Read(tmp_path / "labelled" / "set", **options)
+    else:
+        assert Read(tmp_path / "labelled" / "set", **options).shows(wanted(writer))
+
+
+def test_every_format_has_a_writer():
+    assert set(WRITERS.values()) == set(FORMATS)
+
+
+@each_format
+@pytest.mark.parametrize(
+    ("option", "flag"),
+    [
+        ({"class_names": {0: "x", 1: "y", 2: "z"}}, "--class-names"),
+        ({"mask_values": "binary"}, "--mask-values"),
+        ({"split": "minival"}, "split"),
+    ],
+)
+def test_an_option_is_used_or_refused(tmp_path, writer, option, flag):
+    writer(tmp_path)
+    try:
+        read = Read(tmp_path, **option)
+    except ConceptLensError as error:
+        assert flag in str(error)
+    else:
+        assert read.masks.keys() != Read(tmp_path).masks.keys()
+
+
+@each_format
+def test_the_kind_of_the_labels_and_the_split_of_a_folder(tmp_path, writer):
+    writer(tmp_path / "valid")
+    read = Read(tmp_path / "valid")
+    semantic = writer in (exports.mask_folders, exports.mask_yaml, exports.mvtec)
+    assert read.dataset.kind == ("classes" if writer in OF_CLASSES else "semantic" if semantic else "objects")
+    own = {exports.kitti: "train", exports.hugging_face: "train", exports.mvtec: "test"}
+    assert {image.split for image in read.images} == {own.get(writer, "val")}
+
+
+@each_format
+def test_names_that_differ_by_invisible_characters_are_one_concept(tmp_path, writer):
+    writer(tmp_path)
+    for file in [path for path in tmp_path.rglob("*") if path.suffix in TEXT]:
+        write(file, file.read_text(encoding="utf-8").replace("vélo", "vé\u00adlo\u200b\u200d", 1))
+    assert Read(tmp_path).shows(wanted(writer))
+
+
+def test_only_joiners_that_shape_a_script_stay_in_a_name():
+    assert clean_name("\ufefftraffic\u00a0 light\u200e\t") == "traffic light"
+    for name in ("می\u200cخواهم", "👩\u200d🚒"):
+        assert clean_name(f"{name}\u200c") == name
 
 
 def test_boxes_replace_masks_on_request(tmp_path):
@@ -176,10 +238,9 @@ def test_mistakes_name_their_cause(tmp_path, data, options, message):
 
 
 @each_format
-@pytest.mark.parametrize("format", sorted(set(WRITERS.values())))
-def test_the_wrong_format_is_a_users_error(tmp_path, writer, format):
+def test_the_wrong_format_is_a_users_error(tmp_path, writer):
     file = writer(tmp_path)
-    for path in (tmp_path, file):
+    for path, format in product((tmp_path, file), FORMATS):
         try:
             read = Read(path, format=format)
         except ConceptLensError:

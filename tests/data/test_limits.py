@@ -29,7 +29,7 @@ for path in sys.argv[1:]:
 
 
 def python(*arguments):
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])}
     done = subprocess.run(
         [sys.executable, *map(str, arguments)], env=environment, capture_output=True, text=True
     )
@@ -68,10 +68,25 @@ def test_input_beyond_a_limit_is_refused_before_it_is_read(tmp_path):
         (exports.yolo, "labels/val/a.txt", text.MAX_ROWS_BYTES),
         (exports.yolo, "data.yaml", text.MAX_LIST_BYTES),
         (exports.voc_boxes, "Annotations/a.xml", text.MAX_ROWS_BYTES),
+        (exports.cvat, "annotations.xml", text.MAX_LABEL_BYTES),
+        (exports.label_studio, "project-3.json", text.MAX_COLLECTION_BYTES),
+        (exports.kitti, "training/label_2/a.txt", text.MAX_ROWS_BYTES),
+        (exports.csv_boxes, "labels.csv", text.MAX_LABEL_BYTES),
+        (exports.csv_classes, "labels.csv", text.MAX_LABEL_BYTES),
+        (exports.hugging_face, "train/metadata.jsonl", text.MAX_LABEL_BYTES),
+        (exports.mask_yaml, "data.yaml", text.MAX_LIST_BYTES),
     ]:
         writer(root := tmp_path / f"large-{len(cases)}")
         os.truncate(root / name, limit + 1)  # sparse, so it takes no space
         cases[root] = "beyond the limit of"
+    file = exports.cvat(tmp_path / "patch")
+    cases[write(file, file.read_text("utf-8").replace('width="16"', 'width="99999999"'))] = (
+        "mask beyond the limit"
+    )
+    tasks = exports.label_studio_tasks()
+    tasks[0]["annotations"][0]["result"][1]["value"]["rle"][0] = 255  # declares four billion values
+    cases[exports.label_studio(tmp_path / "brush", tasks)] = "damaged run-length mask"
+    cases[write(tmp_path / "deep.jsonl", "[" * 10**6)] = "is no image folder's metadata"
     cases[write(tmp_path / "deep.json", "[" * 10**6)] = "not valid JSON"
     cases[write(tmp_path / "deep.yaml", "names: " + "[" * 10**5)] = "not valid YAML"
 
