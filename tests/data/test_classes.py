@@ -146,7 +146,7 @@ def test_tags_choices_and_metadata_give_classes(tmp_path):
 
 def test_a_classifiers_data_set_from_python():
     class Labelled(list):
-        classes = list(CLASSES.values())
+        classes = tuple(CLASSES.values())
 
     for data in (
         Labelled([(photo(), 0, "a"), (photo(1), 1, "b")]),
@@ -162,3 +162,15 @@ def test_a_classifiers_data_set_from_python():
 def test_real_class_folders(real_data, name, classes, count):
     dataset = exports.open_dataset(real_data / name)
     assert (dataset.format, len(dataset.categories), dataset.length) == ("class-folders", classes, count)
+
+
+def test_a_tables_only_other_column_holds_labels_if_they_repeat(tmp_path):
+    file = write(exports.csv_classes(tmp_path), "id,breed\na,pug\nb,pug")
+    assert Read(tmp_path).shows(whole_images({"a": "pug", "b": "pug"}))
+    with pytest.raises(ConceptLensError, match="no columns of files and their labels"):
+        Read(write(file, "file_name,text\na.jpg,A pug sleeps\nb.jpg,A pug runs"))
+
+
+def test_names_that_may_be_one_class_are_pointed_out(tmp_path):
+    read = Read(write(exports.csv_classes(tmp_path), "a.jpg,path\nb.jpg,Path."))
+    assert len(read.masks) == 2 and "kept apart: Path. and path" in read.notes

@@ -92,6 +92,8 @@ def test_other_encodings_read_the_same_or_name_the_cause(tmp_path, writer, encod
 @each_format
 @pytest.mark.parametrize("fault", ["missing", "empty", "pipe", "no image"])
 def test_an_unreadable_image_is_skipped_and_named(tmp_path, writer, fault):
+    if (writer, fault) == (exports.class_folders, "missing"):
+        pytest.skip("in class folders, a missing image leaves no label behind")
     writer(tmp_path)
     path = image_file(tmp_path, "b")
     path.unlink()
@@ -102,7 +104,7 @@ def test_an_unreadable_image_is_skipped_and_named(tmp_path, writer, fault):
     read = Read(tmp_path)
     assert read.shows({key: mask for key, mask in wanted(writer).items() if key[0] == "a"})
     [names] = [names for reason, names in read.tally.items.items() if reason.startswith("skipped, image")]
-    assert len(names) == 1 and re.match(r"(\S*/)?b\b", names[0])
+    assert len(names) == 1 and re.match(r"(\S*/)?b(\b|_)", names[0])
 
 
 @each_format

@@ -130,11 +130,12 @@ def test_images_further_from_their_label_file(tmp_path):
 
 
 def test_images_that_were_converted_are_found_and_masks_are_not_taken_for_them(tmp_path):
-    file = write(tmp_path / "instances.json", exports.coco_document())
-    photos(tmp_path / "masks", ".png")
+    root = tmp_path / "set"
+    file = write(root / "instances.json", exports.coco_document())
+    photos(root / "masks", ".png")
     with pytest.raises(ConceptLensError, match="None of the images"):
         Read(file)
-    photos(tmp_path / "images", ".png")
+    photos(root / "images", ".png")
     assert Read(file).shows() and "found with another suffix" in Read(file).notes
 
 

@@ -246,7 +246,7 @@ def test_hugging_face_boxes_that_fit_only_as_corners(tmp_path):
 
 
 def test_hugging_face_splits_and_class_ids(tmp_path):
-    for split in ("train", "test"):
+    for split in ("test", "train"):
         file = exports.hugging_face(tmp_path, split=split)
         write(file, file.read_text("utf-8").replace('"car"', "1").replace('"vélo"', "2"))
     read = Read(tmp_path)

@@ -26,6 +26,10 @@ _MOST_READ = 2000  # masks, in search of those
 _MOST_PIXELS = 2**26
 _GREY_STEP = 16  # ids as far apart as this were chosen to be seen, and 255 is then one of them
 _MANY_OBJECTS = 20
+_UNNAMED = (
+    "no class list was found, so concepts are named by id (give --class-names, or if the ids number the "
+    "objects of one class, --mask-values objects)"
+)
 
 
 @dataclass(frozen=True)
@@ -240,7 +244,7 @@ def decide(
                 "which with --mask-values classes or objects, or name each id with --class-names."
             )
     if not classes.names:
-        notes.add(class_lists.UNNAMED, name)
+        notes.add(_UNNAMED, name)
         return MaskReader("classes", _unnamed(areas, notes, name))
     if classes.by_place and len(classes.names) == 1:
         classes = ClassList({1: classes.names[0]})

@@ -1,6 +1,9 @@
 """Recognises a data set's format and opens it. Each format is a module here, and an entry in `_TRIED`."""
 
 import os
+import re
+import unicodedata
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -152,17 +155,32 @@ def _as_boxes(image: LabelledImage) -> LabelledImage:
     return replace(image, regions=tuple(regions), void=None)
 
 
+def _note_similar_names(concepts: set[str], tally: Tally) -> None:
+    """`Car` and `car` may be one class or two, as `A` and `a` are."""
+    spellings = defaultdict(list)
+    for name in sorted(concepts):
+        spellings[re.sub(r"[\s_.,-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()].append(
+            name
+        )
+    for names in spellings.values():
+        if len(names) > 1:
+            tally.add(
+                "concepts that differ only in case or punctuation, and are kept apart", " and ".join(names)
+            )
+
+
 def _scan(dataset: Dataset, boxes: bool, tally: Tally) -> Iterator[LabelledImage]:
     """Adds what holds for every format: forced boxes, their count, and an error if nothing can be read."""
-    labelled = False
+    concepts = set()
     for image in map(_as_boxes, dataset.scan(tally)) if boxes else dataset.scan(tally):
         for region in image.regions:
-            labelled = True
+            concepts.add(region.concept)
             if region.from_box:
                 tally.add(FROM_BOX, f"{image.name} #{region.id}")
         if not image.regions:
             tally.add("image without labels", image.name)
         yield image
-    if not labelled:
+    _note_similar_names(concepts, tally)
+    if not concepts:
         lines = "".join(f"\n  {line}" for line in tally.lines())
         raise ConceptLensError(f"No labelled image could be read from {dataset.source or 'the data'}.{lines}")

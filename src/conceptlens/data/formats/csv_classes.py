@@ -10,7 +10,7 @@ from conceptlens.data.canvas import Canvas
 from conceptlens.data.dataset import Dataset, Request, Tally, Unusable
 from conceptlens.data.formats import class_folders, csv_columns
 from conceptlens.data.formats.base import Source
-from conceptlens.data.formats.csv_columns import FILE, LABEL, image_name, is_image_name, label_text
+from conceptlens.data.formats.csv_columns import FILE, LABEL, SPLIT, image_name, is_image_name, label_text
 from conceptlens.data.formats.listed import Listed, NoLabels, listed_format, read_listed
 from conceptlens.data.tables import Table, first_column, parse_table
 from conceptlens.data.text import clean_name, is_set, read_text
@@ -25,12 +25,23 @@ _NAMED_AS_LABELS = re.compile(r"label|annot|class|truth|metadata|train|val|test"
 
 def _parse(text: str) -> Table | None:
     def is_header(headings: list[str]) -> bool:
-        return len(headings) > 1 and first_column(headings, FILE) is not None
+        names_file = any(each.endswith(("jpg", "jpeg", "png")) for each in headings)  # `a.jpg,path` is a row
+        return len(headings) > 1 and not names_file and first_column(headings, FILE) is not None
 
     def header_for(cells: list[str]) -> list[str] | None:
         return ["file", "label"] if len(cells) == 2 and is_image_name(cells[0]) else None
 
     return parse_table(text, is_header, header_for)
+
+
+def _label_column(table: Table) -> int | None:
+    """By its name. A table's only other column, such as `breed`, holds labels if its values repeat."""
+    if (named := table.column(LABEL)) is not None:
+        return named
+    others = [place for place, name in enumerate(table.headings) if name and name not in (*FILE, *SPLIT)]
+    if len(others) == 1 and 2 * len({row[others[0]] for _, row in table.rows}) <= len(table.rows):
+        return others[0]
+    return None
 
 
 def _class_columns(table: Table) -> list[int]:
@@ -44,7 +55,7 @@ def _labels_images(text: str) -> Table | None:
     table = _parse(text.rpartition("\n")[0] if len(text) > 2**13 else text)  # the last row may be cut off
     if not table or any(map(_GEOMETRY.fullmatch, table.headings)):
         return None
-    return table if table.column(LABEL) is not None or len(_class_columns(table)) > 1 else None
+    return table if _label_column(table) is not None or len(_class_columns(table)) > 1 else None
 
 
 def _files(source: Source) -> list[Path]:
@@ -76,7 +87,7 @@ def _read_file(file: Path, request: Request) -> Dataset:
         )
     if table and not table.rows:
         raise NoLabels(file)
-    label_column = table.column(LABEL) if table else None
+    label_column = _label_column(table) if table else None
     class_columns = _class_columns(table) if table and label_column is None else []
     if not table or (label_column is None and len(class_columns) < 2):
         raise ConceptLensError(
@@ -84,7 +95,7 @@ def _read_file(file: Path, request: Request) -> Dataset:
             "boxes with file,label,xmin,ymin,xmax,ymax."
         )
     labels: dict[tuple[str, str], list[str]] = defaultdict(list)
-    file_column, split_column = table.column(FILE) or 0, table.column(csv_columns.SPLIT)
+    file_column, split_column = table.column(FILE) or 0, table.column(SPLIT)
     for line, row in table.rows:
         if not row[file_column] or any(row[len(table.header) :]):
             Unusable("row without a file, or with more cells than the header").count(

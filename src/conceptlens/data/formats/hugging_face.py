@@ -5,7 +5,7 @@ without a metadata file are class folders, and those with a `metadata.csv` are r
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -94,45 +94,61 @@ def _has_corners(images: Sequence[Listed[Record]], folder: Path) -> bool:
     return 10 * sum(leaving) > len(leaving)
 
 
-def _concept(label: Any, classes: ClassList) -> str:
-    return clean_name(label) if isinstance(label, str) or label is None else classes.name(label)
+def _class_labels(record: Record) -> list[Any]:
+    label = _label(record)
+    return label if isinstance(label, list) else [] if label is None else [label]
 
 
-def _draw_objects(classes: ClassList, corners: bool, canvas: Canvas, record: Record) -> None:
+def _written_out(images: Sequence[Listed[Record]]) -> list[str]:
+    """The labels that are names, and not ids."""
+    names: set[str] = set()
+    for image in images:
+        with suppress(Unusable):  # the scan will name it
+            labels = [*map(_label, _objects(image.labels)), *_class_labels(image.labels)]
+            names.update(clean_name(each) for each in labels if isinstance(each, str) and each.strip())
+    return sorted(names)
+
+
+def _draw_objects(concept: Callable[[Any], str], corners: bool, canvas: Canvas, record: Record) -> None:
     for id, each in enumerate(_objects(record)):
         with canvas.annotation(id):
             x, y, third, fourth = _box(each.get("bbox"))
             if max(x, y, third, fourth) <= 1:
                 raise Unusable("box that is not in pixels", shown(each.get("bbox")))
             box = (x, y, third, fourth) if corners else (x, y, x + third, y + fourth)
-            canvas.add_box(_concept(_label(each), classes), id, box, is_set(each.get("iscrowd")))
-
-
-def _draw_class(classes: ClassList, canvas: Canvas, record: Record) -> None:
-    label = _label(record)
-    labels = label if isinstance(label, list) else [] if label is None else [label]
-    canvas.add_class(*(_concept(each, classes) for each in labels))
+            canvas.add_box(concept(_label(each)), id, box, is_set(each.get("iscrowd")))
 
 
 def _read_file(classes: ClassList, file: Path, request: Request) -> Dataset:
     notes = Tally()
     images = _lines(file, notes)
-    if any("objects" in image.labels for image in images):
-        if corners := _has_corners(images, request.images or file.parent):
-            notes.add("file whose boxes fit their images only as two corners, and are read so", file.name)
-        return read_listed(
-            "huggingface", file, images, partial(_draw_objects, classes, corners), request, notes
+    named, categories = class_lists.name_labels(_written_out(images), request)
+
+    def concept(label: Any) -> str:
+        return (
+            named.get(clean_name(label), clean_name(label))
+            if isinstance(label, str | None)
+            else classes.name(label)
         )
-    return replace(
-        read_listed("huggingface", file, images, partial(_draw_class, classes), request, notes),
-        kind="classes",
+
+    def draw_class(canvas: Canvas, record: Record) -> None:
+        canvas.add_class(*map(concept, _class_labels(record)))
+
+    if not any("objects" in image.labels for image in images):
+        dataset = read_listed("huggingface", file, images, draw_class, request, notes)
+        return replace(dataset, categories=categories, kind="classes")
+    if corners := _has_corners(images, request.images or file.parent):
+        notes.add("file whose boxes fit their images only as two corners, and are read so", file.name)
+    dataset = read_listed(
+        "huggingface", file, images, partial(_draw_objects, concept, corners), request, notes
     )
+    return replace(dataset, categories=categories)
 
 
 def _read(source: Source, request: Request) -> Dataset:
     classes = class_lists.find(source.folder, request)
     dataset = read_files(source, request, _files, partial(_read_file, classes))
-    return replace(dataset, categories=classes.categories)
+    return replace(dataset, categories=dataset.categories or classes.categories)
 
 
 FORMAT = Format("huggingface", lambda source: bool(_files(source)), _read, takes=("images", "class_names"))

@@ -202,7 +202,7 @@ def read(data: Any, request: Request) -> Dataset:
         raise ConceptLensError(f"The data must be a path, an iterable or a Dataset, not {shown(data)}.")
     items, classes = _Items(data), class_lists.given(request)
     first = _parts(items.first[0])[1] if items.first else {}
-    if classes is None and _is_class(first) and isinstance(getattr(data, "classes", None), list):
+    if classes is None and _is_class(first) and isinstance(getattr(data, "classes", None), list | tuple):
         classes = class_lists.from_value(data.classes)  # as torchvision's data sets name them
     reader = declared(request.mask_values or "classes", classes or ClassList())
     if _kind(first, MaskReader("classes", ClassList())) != "semantic":

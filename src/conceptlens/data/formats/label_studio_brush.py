@@ -11,6 +11,7 @@ import numpy as np
 
 from conceptlens.data.dataset import Unusable
 from conceptlens.data.images import Size
+from conceptlens.data.text import whole
 
 MAX_BRUSH_BYTES = 4 * 2**20
 _CHANNELS = 4
@@ -30,11 +31,14 @@ class _Bits:
 
 def brush_mask(numbers: Any, size: Size) -> np.ndarray:
     """The pixels that are at least half as opaque as the most opaque."""
-    if not isinstance(numbers, list) or not all(type(each) is int and 0 <= each < 256 for each in numbers):
+    if not isinstance(numbers, list):
         raise Unusable("damaged run-length mask", "it is no list of bytes")
     if len(numbers) > MAX_BRUSH_BYTES:
         raise Unusable(f"brush mask beyond the limit of {MAX_BRUSH_BYTES >> 20} MiB")
-    bits = _Bits(bytes(numbers))
+    values = list(map(whole, numbers))
+    if not all(0 <= each < 256 for each in values):
+        raise Unusable("damaged run-length mask", "it is no list of bytes")
+    bits = _Bits(bytes(values))
     total, value_bits = bits.take(32), bits.take(5) + 1
     if total != size[0] * size[1] * _CHANNELS or value_bits != 8:
         raise Unusable("damaged run-length mask", f"it holds {total} values for {size[0] * size[1]} pixels")

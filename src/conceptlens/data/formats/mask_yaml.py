@@ -24,19 +24,23 @@ from conceptlens.errors import ConceptLensError
 
 BySplit = dict[str, list[Path]]
 
-_SAYS_SO = re.compile(rb"(?:^|[\r\n])masks_dir *: *[\w./\"']|[\s{,]masks *: *[\w./\"']")
+
+def _names_masks(file: Path) -> bool:
+    try:
+        settings = yolo_layout.read_settings(file) if b"masks" in peek(file) else {}
+    except ConceptLensError:
+        return b"masks_dir" in peek(file)  # so that reading it names the fault
+    entries = (each for name, each in settings.items() if isinstance(each, dict) and splits.of_folder(name))
+    has_folder = settings.get("masks_dir") not in (None, "", "null", "~")
+    return has_folder or any(each.keys() >= {"images", "masks"} for each in entries)
 
 
 def _files(source: Source) -> list[Path]:
     """Without `masks_dir`, Ultralytics takes `masks`. In a folder, `mask_folders` finds that by itself."""
     files = source.files((".yaml", ".yml"), depth=2)
-    if source.is_file and is_folder(source.folder / "masks") and not is_folder(source.folder / "labels"):
-        return [file for file in files if not yolo_layout.has_labels(Source(source.folder))]
-    return [
-        file
-        for file in files
-        if _SAYS_SO.search(text := peek(file)) and re.search(rb"(train|val\w*|test) *:", text)
-    ]
+    if files and source.is_file and is_folder(source.folder / "masks") and not yolo_layout.has_labels(Source(source.folder)):
+        return files
+    return list(filter(_names_masks, files))
 
 
 def _folders(file: Path, settings: dict[str, Any], key: str, notes: Tally) -> dict[str, list[Path]]:
@@ -74,9 +78,11 @@ def _by_split(file: Path, settings: dict[str, Any], notes: Tally) -> tuple[BySpl
 
 def _keyed(files: BySplit, split: str | None) -> list[tuple[str, Path]]:
     """The chosen splits' files, with keys that start below the folder that all splits share."""
-    shared = os.path.commonpath({path.parent for paths in files.values() for path in paths})
+    shared = Path(os.path.commonpath({path.parent for paths in files.values() for path in paths}))
+    if splits.of_folder(shared.name):  # the only split's own folder
+        shared = shared.parent
     chosen = (path for paths in splits.choose(files, split).values() for path in paths)
-    return keyed(list(dict.fromkeys(chosen)), Path(shared))
+    return keyed(list(dict.fromkeys(chosen)), shared)
 
 
 def _classes(file: Path, settings: dict[str, Any], request: Request) -> ClassList:
