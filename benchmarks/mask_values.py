@@ -57,14 +57,29 @@ def forms() -> dict:
     people, poles = only(coco, "person"), only(street, "pole")
     return {
         "COCO classes": ("classes", coco, by(ids), ".png"),
-        "COCO, three classes": ("classes", only(coco, "person", "car", "dog"), by({"person": 1, "car": 2, "dog": 3}), ".png"),
+        "COCO, three classes": (
+            "classes",
+            only(coco, "person", "car", "dog"),
+            by({"person": 1, "car": 2, "dog": 3}),
+            ".png",
+        ),
         "CamVid classes": ("classes", street, lambda found: painted(found, lambda _, each: each.id), ".png"),
-        "poles 128, road 255": ("classes", only(street, "pole", "road"), by({"pole": 128, "road": 255}), ".png"),
+        "poles 128, road 255": (
+            "classes",
+            only(street, "pole", "road"),
+            by({"pole": 128, "road": 255}),
+            ".png",
+        ),
         "poles 1, void 255": ("classes", only(street, "pole", "road"), by({"pole": 1, "road": 255}), ".png"),
         "people, numbered": ("objects", people, numbered, ".png"),
         "blood cells, numbered": ("objects", cells, numbered, ".png"),
         "people, resized": ("binary", people, resized, ".png"),
-        "people, blurred": ("binary", people, lambda found: white(found).filter(ImageFilter.GaussianBlur(3)), ".png"),
+        "people, blurred": (
+            "binary",
+            people,
+            lambda found: white(found).filter(ImageFilter.GaussianBlur(3)),
+            ".png",
+        ),
         "people, JPEG": ("binary", people, white, ".jpg"),
         "people, red JPEG": ("binary", people, red, ".jpg"),
         "poles, resized": ("binary", poles, resized, ".png"),
@@ -99,5 +114,11 @@ if __name__ == "__main__":
     rng, rows = np.random.default_rng(0), []
     for name, (right, *form) in forms().items():
         outcomes = Counter(trial(*form, rng) for _ in range(TRIALS))
-        rows.append({"masks": name, "right": f"{outcomes.pop(right, 0)} of {TRIALS}", "otherwise": str(dict(outcomes) or "")})
+        rows.append(
+            {
+                "masks": name,
+                "right": f"{outcomes.pop(right, 0)} of {TRIALS}",
+                "otherwise": str(dict(outcomes) or ""),
+            }
+        )
     table(rows)

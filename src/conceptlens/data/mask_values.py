@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from conceptlens.data import binary_masks, class_lists, id_maps, masks
+from conceptlens.data import binary_masks, id_maps, masks
 from conceptlens.data.binary_masks import Tones
 from conceptlens.data.canvas import BACKGROUND, VOID, Canvas
 from conceptlens.data.class_lists import ClassList, Colour

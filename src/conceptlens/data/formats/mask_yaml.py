@@ -5,7 +5,6 @@ each split an entry for `images` and one for `masks`.
 """
 
 import os
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -38,7 +37,12 @@ def _names_masks(file: Path) -> bool:
 def _files(source: Source) -> list[Path]:
     """Without `masks_dir`, Ultralytics takes `masks`. In a folder, `mask_folders` finds that by itself."""
     files = source.files((".yaml", ".yml"), depth=2)
-    if files and source.is_file and is_folder(source.folder / "masks") and not yolo_layout.has_labels(Source(source.folder)):
+    if (
+        files
+        and source.is_file
+        and is_folder(source.folder / "masks")
+        and not yolo_layout.has_labels(Source(source.folder))
+    ):
         return files
     return list(filter(_names_masks, files))
 
