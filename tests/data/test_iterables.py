@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import tifffile
 import torch
 from data import exports
 from data.exports import NAMES, SCENE, Read, class_ids, expected, filled, photo, write
@@ -45,7 +46,6 @@ def test_targets(target):
         Image.fromarray,
         lambda pixels: pixels / 255,
         lambda pixels: pixels.astype(np.float32),
-        lambda pixels: pixels.astype(np.uint16) * 257,
         lambda pixels: torch.tensor(pixels).permute(2, 0, 1),
         lambda pixels: (torch.tensor(pixels).permute(2, 0, 1) / 255).requires_grad_(),
     ],
@@ -55,6 +55,21 @@ def test_images_are_kept_without_loss_and_only_when_scanned(tmp_path, form):
     assert not (tmp_path / "spool").exists()
     [image] = dataset.scan(Tally())
     assert image.path.parent == tmp_path / "spool" and np.array_equal(read_image(image.path), photo())
+
+
+@pytest.mark.parametrize(
+    ("dtype", "bands", "form"),
+    [
+        (np.uint16, 3, np.asarray),
+        (np.int16, 1, np.asarray),
+        (np.uint16, 1, lambda values: Image.fromarray(values[..., 0])),
+        (np.float32, 6, lambda values: torch.tensor(values).permute(2, 0, 1)),
+    ],
+)
+def test_deep_images_keep_their_values_and_bands(tmp_path, dtype, bands, form):
+    values = np.random.default_rng(0).integers(7000, 7400, (*exports.SIZE, bands)).astype(dtype)
+    [image] = Read([(form(values), class_ids("a"))], spool=tmp_path).images
+    assert np.array_equal(np.atleast_3d(tifffile.imread(image.path)), values)
 
 
 def test_a_torch_dataset_of_paths(tmp_path):

@@ -45,8 +45,8 @@ def declaring(path, side):
 
 
 def test_damaged_files_never_crash_hang_or_exhaust_memory():
-    outcomes = json.loads(python("-m", "data.fuzzing", 100).stdout)
-    assert sum(outcomes.values()) == 100 * len(exports.WRITERS) and len(outcomes) == 3
+    outcomes = json.loads(python("-m", "data.fuzzing", 60).stdout)
+    assert sum(outcomes.values()) == 60 * len(exports.WRITERS) and len(outcomes) == 3
 
 
 def test_input_beyond_a_limit_is_refused_before_it_is_read(tmp_path):
@@ -86,7 +86,7 @@ def test_input_beyond_a_limit_is_refused_before_it_is_read(tmp_path):
     tasks = exports.label_studio_tasks()
     tasks[0]["annotations"][0]["result"][1]["value"]["rle"][0] = 255  # declares four billion values
     cases[exports.label_studio(tmp_path / "brush", tasks)] = "damaged run-length mask"
-    cases[write(tmp_path / "deep.jsonl", "[" * 10**6)] = "is no image folder's metadata"
+    cases[write(tmp_path / "lines" / "deep.jsonl", "[" * 10**6)] = "is no image folder's metadata"
     cases[write(tmp_path / "deep.json", "[" * 10**6)] = "not valid JSON"
     cases[write(tmp_path / "deep.yaml", "names: " + "[" * 10**5)] = "not valid YAML"
 

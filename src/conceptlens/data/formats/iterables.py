@@ -1,23 +1,21 @@
 """Images and masks from Python: any iterable or torch Dataset. Tensors are read without importing torch."""
 
-import io
 import os
 from collections.abc import Iterator, Mapping, Sized
-from contextlib import suppress
 from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from conceptlens.data import class_lists, id_maps, masks, shapes
+from conceptlens.data.arrays import as_array, spooled
 from conceptlens.data.canvas import Canvas, scanner
 from conceptlens.data.class_lists import ClassList
 from conceptlens.data.dataset import Dataset, LabelKind, Region, Request, Rle, Tally
 from conceptlens.data.formats import coco
 from conceptlens.data.formats.base import refuse_unused
-from conceptlens.data.images import SUFFIXES, Size, check_size, spool_file, to_rgb
+from conceptlens.data.images import SUFFIXES, Size
 from conceptlens.data.mask_values import MaskReader, declared
 from conceptlens.data.text import clean_name, identifier, number, shown
 from conceptlens.errors import ConceptLensError
@@ -29,45 +27,10 @@ _FORMS = (
 
 
 def _array(value: Any) -> np.ndarray:
-    if hasattr(value, "detach"):
-        value = value.detach().cpu()
-        value = (value.float() if value.is_floating_point() else value).numpy()
-    with suppress(ValueError):
-        if (array := np.asarray(value)).dtype.kind in "biuf":
-            return array
-    raise ConceptLensError(f"Expected an array of numbers, not {shown(value)}. {_FORMS}")
-
-
-def _pixels(image: Any) -> Image.Image:
-    if isinstance(image, Image.Image):
-        check_size((image.height, image.width))
-        return to_rgb(image)
-    array, channels = _array(image), (1, 3, 4)
-    is_tensor = hasattr(image, "detach")
-    if array.ndim == 3 and array.shape[0] in channels and (is_tensor or array.shape[2] not in channels):
-        array = array.transpose(1, 2, 0)
-    if not array.size or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in channels)):
-        raise ConceptLensError(f"An image has the shape {array.shape}. Give H×W, H×W×3 or 3×H×W, unbatched.")
-    check_size(id_maps.size_of(array))
-    low, high = array.min(), array.max()
-    if array.dtype == np.uint16:
-        array = array >> 8
-    elif array.dtype.kind in "fb" and low >= -0.01 and high <= 1.01:
-        array = (array.clip(0, 1) * 255.0).round()
-    elif not (low >= 0 and high <= 255 and (high > 16 or (array % 1 == 0).all())):
-        raise ConceptLensError(
-            f"An image has values from {low:.3g} to {high:.3g}. Give images before normalisation, "
-            "as 0 to 255 or 0.0 to 1.0: the model's own is applied to them."
-        )
-    array = array.round().astype(np.uint8)
-    return to_rgb(Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array))
-
-
-def _spooled(image: Any, spool: Path | None) -> Path:
-    """The image's pixels alone, without an EXIF rotation that its masks do not share."""
-    picture, buffer = _pixels(image), io.BytesIO()
-    Image.frombytes("RGB", picture.size, picture.tobytes()).save(buffer, "PNG", compress_level=1)
-    return spool_file(buffer.getvalue(), ".png", spool)
+    try:
+        return as_array(value)
+    except ConceptLensError as error:
+        raise ConceptLensError(f"{error} {_FORMS}") from None
 
 
 def _masks(value: Any, size: Size) -> list[Rle]:
@@ -215,7 +178,7 @@ def read(data: Any, request: Request) -> Dataset:
             path = (request.images or Path()) / image
             name = path.name if owners.setdefault(path.name, path) == path else path.as_posix()
         else:
-            path = _spooled(image, request.spool)
+            path = spooled(image, request.spool)
         id = target.get("image_id") if isinstance(target, Mapping) and "labels" in target else None
         id = place if id is None else identifier(id.item() if hasattr(id, "item") else id)
         canvas = Canvas(str(given or name), path, tally, id=id)

@@ -11,7 +11,7 @@ from conceptlens.data.canvas import SCORED, VOID, Canvas
 from conceptlens.data.dataset import Dataset, Request, Tally, Unusable
 from conceptlens.data.folders import relative_name, subfolder, walk
 from conceptlens.data.formats.base import Format, Source
-from conceptlens.data.formats.paired import Pairs, key_of
+from conceptlens.data.formats.paired import PairedFiles, key_of
 from conceptlens.data.images import SUFFIXES
 from conceptlens.data.locate import IMAGE_FOLDERS
 from conceptlens.data.text import MAX_ROWS_BYTES, clean_name, number, peek, read_text
@@ -69,7 +69,7 @@ def _read(source: Source, request: Request) -> Dataset:
         for each in walk(image_root, SUFFIXES)
         if each.parent.name != "image_3" and (not source.is_file or each.stem == source.path.stem)
     ]
-    pairs = Pairs(
+    pairs = PairedFiles(
         ((key_of(relative_name(each, image_root), _ROLES), each) for each in images),
         ((key_of(relative_name(each, root), _ROLES), each) for each in files),
         Tally(),

@@ -15,7 +15,7 @@ from conceptlens.data.dataset import Dataset, Request, Tally, Unusable
 from conceptlens.data.folders import relative_name, subfolder, walk
 from conceptlens.data.formats import unread
 from conceptlens.data.formats.base import Format, Source
-from conceptlens.data.formats.paired import Pairs, key_of
+from conceptlens.data.formats.paired import PairedFiles, key_of
 from conceptlens.data.images import SUFFIXES
 from conceptlens.data.locate import IMAGE_FOLDER, IMAGE_FOLDERS, MASK_FOLDER
 from conceptlens.errors import ConceptLensError
@@ -76,7 +76,9 @@ def keyed(paths: list[Path], folder: Path) -> list[tuple[str, Path]]:
     return [(key_of(relative_name(path, folder), _ROLES), path) for path in paths]
 
 
-def read_pairs(format: str, pairs: Pairs, classes: ClassList, source: Path, request: Request) -> Dataset:
+def read_pairs(
+    format: str, pairs: PairedFiles, classes: ClassList, source: Path, request: Request
+) -> Dataset:
     reader = mask_values.decide(pairs.label_files, classes, request.mask_values, pairs.notes, source.name)
 
     def draw(name: str, image: Path, mask: Path | None, tally: Tally) -> Canvas:
@@ -109,7 +111,7 @@ def _read(source: Source, request: Request) -> Dataset:
             f"{folder} holds no {'images' if found else 'masks'}. Put the images in images/ and their masks "
             "in masks/, or give the images' folder with --images."
         )
-    pairs = Pairs(keyed(images, image_folder or folder), keyed(found, folder), notes)
+    pairs = PairedFiles(keyed(images, image_folder or folder), keyed(found, folder), notes)
     if not pairs.count and image_folder and not any(map(looks_like_mask, found[:4])):
         raise ConceptLensError(
             f"{folder} holds no masks of the images in {image_folder}. For class folders, leave out --images."

@@ -16,7 +16,7 @@ from conceptlens.data.folders import is_folder, portable, walk
 from conceptlens.data.formats import yolo_layout
 from conceptlens.data.formats.base import Format, Source
 from conceptlens.data.formats.mask_folders import keyed, read_pairs
-from conceptlens.data.formats.paired import Pairs
+from conceptlens.data.formats.paired import PairedFiles
 from conceptlens.data.images import SUFFIXES
 from conceptlens.data.text import peek
 from conceptlens.errors import ConceptLensError
@@ -106,7 +106,7 @@ def _read(source: Source, request: Request) -> Dataset:
     # An image that is in train and in val was trained on.
     chosen = reversed(splits.choose(images, request.split).items())
     stated = {image: split for split, paths in chosen for image in paths}
-    pairs = Pairs(_keyed(images, request.split), _keyed(masks, request.split), notes, stated)
+    pairs = PairedFiles(_keyed(images, request.split), _keyed(masks, request.split), notes, stated)
     classes = _classes(files[0], settings, request)
     return read_pairs("masks-yaml", pairs, classes, source.path, replace(request, split=None))
 

@@ -11,7 +11,7 @@ from conceptlens.data.canvas import Canvas
 from conceptlens.data.dataset import Dataset, Region, Request, Tally, Unusable
 from conceptlens.data.folders import is_folder, relative_name, walk
 from conceptlens.data.formats.base import Format, Source
-from conceptlens.data.formats.paired import Pairs
+from conceptlens.data.formats.paired import PairedFiles
 from conceptlens.data.images import SUFFIXES
 from conceptlens.data.text import clean_name
 from conceptlens.errors import ConceptLensError
@@ -66,7 +66,7 @@ def _read(source: Source, request: Request) -> Dataset:
         canvas.add(Region(concepts[mask], ids[concepts[mask]], masks.encode(defect)))
         return canvas
 
-    dataset = Pairs(images, labels, Tally()).dataset("mvtec", source.path, request, draw)
+    dataset = PairedFiles(images, labels, Tally()).dataset("mvtec", source.path, request, draw)
     return replace(dataset, categories={id: concept for concept, id in ids.items()}, kind="semantic")
 
 

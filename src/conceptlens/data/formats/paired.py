@@ -93,7 +93,7 @@ def _match(images: Stems, labels: Stems, notes: Tally) -> dict[str, str]:
     return matched
 
 
-class Pairs:
+class PairedFiles:
     """Images and their label files, both with their keys as `key_of` makes them.
 
     `stated` holds the splits that a file states. Otherwise an image's folders show its split.

@@ -100,7 +100,7 @@ def images_in(source: Path, home: Path) -> Iterator[Path]:
 
 
 class Labels:
-    """Pairs images with their text files: in `labels` in place of `images`, or beside them, or by name."""
+    """PairedFiles images with their text files: in `labels` in place of `images`, or beside them, or by name."""
 
     def __init__(self, home: Path, by_name: bool) -> None:
         self._find = Finder()
