@@ -220,8 +220,9 @@ def test_a_vit_that_was_not_trained_on_squares_needs_its_size(tmp_path):
     torch.testing.assert_close(outputs(loaded, (96, 128)), outputs(model, (96, 128)))
     with pytest.raises(ConceptLensError, match=r"not trained at 160x160.*--size"):
         reloaded("timm:test_vit", model, tmp_path)
-    with pytest.raises(ConceptLensError, match="Name the architecture"):
-        reloaded("timm:test_vit", timm.create_model("test_vit", embed_dim=32), tmp_path)
+    for options in ({"embed_dim": 32}, {"patch_size": 32}, {"reg_tokens": 2}):
+        with pytest.raises(ConceptLensError, match="Name the architecture"):
+            reloaded("timm:test_vit", timm.create_model("test_vit", **options), tmp_path)
 
 
 def test_torchvision_with_other_input_channels(tmp_path):

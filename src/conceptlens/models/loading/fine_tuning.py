@@ -21,7 +21,7 @@ def replace(model: nn.Module, name: str, module: nn.Module | None) -> None:
 def resize_layer(model: nn.Module, name: str, state: State) -> None:
     """Gives a linear or convolutional layer the checkpoint's numbers of inputs and outputs."""
     old, weight = model.get_submodule(name), state[f"{name}.weight"]
-    bias = getattr(old, "bias", None) is not None
+    bias = getattr(old, "bias", None) is not None or f"{name}.bias" in state
     if isinstance(old, nn.Linear) and weight.ndim == 2:
         replace(model, name, nn.Linear(weight.shape[1], len(weight), bias))
     elif isinstance(old, nn.Conv2d) and weight.ndim == 4 and old.groups == 1:
@@ -30,9 +30,9 @@ def resize_layer(model: nn.Module, name: str, state: State) -> None:
 
 
 def input_channels(state: State, model: nn.Module, first: str) -> int:
-    """How many the checkpoint takes, given a model for three and the name of its first convolution."""
+    """How many the checkpoint takes, given a model for three and the name of its first layer."""
     saved, own = state.get(f"{first}.weight"), model.state_dict().get(f"{first}.weight")
-    if saved is None or own is None or saved.ndim != 4 or saved.shape[2:] != own.shape[2:]:
+    if saved is None or own is None or saved.ndim < 2 or saved.shape[2:] != own.shape[2:]:
         return 3
     return max(1, 3 * saved.shape[1] // own.shape[1])  # a stem may stack neighbouring pixels first
 
@@ -52,7 +52,10 @@ def trained_size(
     """
     shapes = [shapes for key, shapes in found.reshaped.items() if DEPENDS_ON_SIZE.search(key)]
     has_another_width = any("norm" in key for key in found.reshaped)
-    if not shapes or has_another_width:
+    has_other_patches = any(
+        "patch" in key and saved[2:] != own[2:] for key, (saved, own) in found.reshaped.items()
+    )
+    if not shapes or has_another_width or has_other_patches:
         return None
     saved, own = shapes[0]
     side = round(math.sqrt(math.prod(saved) / math.prod(own) * native[0] * native[1]) / patch)
@@ -105,10 +108,11 @@ def _fit_single_layer(state: State, model: nn.Module, last: str, name: str, miss
     weight, old = state.get(f"{name}.weight"), model.get_submodule(last)
     if weight is None or (name != last and not _is_absent(state, last)):
         return False
-    if name == last and weight.shape[1:] == old.get_parameter("weight").shape[1:]:
-        resize_layer(model, last, state)
+    same_inputs = weight.shape[1:] == old.get_parameter("weight").shape[1:]
+    if same_inputs and (name == last or isinstance(old, nn.Conv2d)):
+        resize_layer(model, last, {f"{last}.weight": weight} | state)
         return True
-    # The first linear layer of the head that does not get its weights, and all that follows it.
+    # The head's first layer that does not get its weights, and all that follows it.
     replaced = [last]
     head_name = last.partition(".")[0]
     if isinstance(head := model.get_submodule(head_name), nn.Sequential):

@@ -53,7 +53,9 @@ def _fine_tuned(name: str, state: State, size: Size | None) -> nn.Module:
         return weights.differences(state, timm.create_model(name, img_size=size, **changes))
 
     embedding = getattr(model, "patch_embed", None) or getattr(model, "stem", None)
-    if found.reshaped and (native := getattr(embedding, "img_size", None)):
+    # With other tokens or blocks it is another architecture, and not this one at another size.
+    same_body = all(key.startswith((last.partition(".")[0], "norm", "fc_norm")) for key in found.missing + found.surplus)
+    if same_body and (native := getattr(embedding, "img_size", None)):
         patch = max(np.ravel(getattr(embedding, "patch_size", 16)).tolist())
         if trained := fine_tuning.trained_size(found, compare_at, tuple(native), patch, size):
             changes["img_size"] = trained
