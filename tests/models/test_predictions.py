@@ -276,6 +276,7 @@ def test_maskformer_predicts_as_its_processor_says(tmp_path):
     with open_network(model, own_size=True, device="cpu") as network:
         assert (network.task, network.class_count, network.class_names) == ("segmentation", 4, None)
         assert network.input_size((200, 290)) == SIZE
+        assert ".decoder." in network.default_layers()[-1]
         [found] = network.predict(images)
     output = _own_output(model, processor, images)
     [expected] = processor.post_process_semantic_segmentation(output, [SIZE])

@@ -14,7 +14,7 @@ from torch import nn
 from conceptlens.errors import ConceptLensError, unknown
 from conceptlens.models.adapters.base import comes_from
 from conceptlens.models.sizes import Size
-from conceptlens.models.survey import ROOT, Output, Path
+from conceptlens.models.survey import ROOT, ModuleOutput, OutputPath
 from conceptlens.models.tracing import layouts
 from conceptlens.models.tracing.layouts import Layout
 from conceptlens.models.tracing.positions import Trace
@@ -32,7 +32,7 @@ class Layer:
 class Tap:
     """Where a layer's grid is taken from, and how."""
 
-    output: Output
+    output: ModuleOutput
     #: At the size that the model was surveyed at.
     layout: Layout
     #: The user's statement of the layout, if there is one.
@@ -50,7 +50,7 @@ def _layout(stated: str | None, shape: tuple[int, ...], trace: Trace, size: Size
     return layouts.stated(stated, shape, size) if stated else layouts.traced(shape, trace, size)
 
 
-def _by_call(outputs: Sequence[Output]) -> dict[str, list[Output]]:
+def _by_call(outputs: Sequence[ModuleOutput]) -> dict[str, list[ModuleOutput]]:
     """The outputs of each call of a module, under the name of that call."""
     calls = {output.module_name: output.call for output in outputs}
     groups = defaultdict(list)
@@ -60,7 +60,7 @@ def _by_call(outputs: Sequence[Output]) -> dict[str, list[Output]]:
     return groups
 
 
-def _named(name: str, first: Output, taps: list[Tap]) -> dict[str, Tap]:
+def _named(name: str, first: ModuleOutput, taps: list[Tap]) -> dict[str, Tap]:
     """A call's first output has the call's name if no other is a map. In transformers it always has."""
     plain = len(taps) == 1 or (first.path == ("0",) and comes_from(first.module, "transformers"))
     return {
@@ -72,7 +72,7 @@ class Catalogue:
     def __init__(
         self,
         model: nn.Module,
-        outputs: Sequence[Output],
+        outputs: Sequence[ModuleOutput],
         size: Size,
         stated: Mapping[str, str],
         prefix: str = "",
@@ -82,7 +82,7 @@ class Catalogue:
         self.outputs = outputs
         self.modules = dict(model.named_modules(remove_duplicate=False))
         groups = _by_call(outputs)
-        given: dict[Output, str] = {}
+        given: dict[ModuleOutput, str] = {}
         for pattern, text in stated.items():
             given |= self._stated(pattern, text, groups, size)
         #: In the order of the pass.
@@ -97,8 +97,8 @@ class Catalogue:
             self.taps |= _named(name, group[0], usable)
 
     def _stated(
-        self, pattern: str, text: str, groups: Mapping[str, list[Output]], size: Size
-    ) -> dict[Output, str]:
+        self, pattern: str, text: str, groups: Mapping[str, list[ModuleOutput]], size: Size
+    ) -> dict[ModuleOutput, str]:
         matches = [
             output
             for name, group in groups.items()
@@ -137,7 +137,7 @@ class Catalogue:
         self.tap(names[0])
         return names[0]
 
-    def returned_map(self, model: nn.Module, path: Path | None) -> Tap | None:
+    def returned_map(self, model: nn.Module, path: OutputPath | None) -> Tap | None:
         """The B × C × h × w map at `path` in what the model returns, if it is a usable layer."""
         for tap in reversed(self.taps.values()):
             if tap.output.module is model and tap.output.path == path and tap.layout.axes == "BCHW":
@@ -169,7 +169,7 @@ class Catalogue:
         return f"{cause} The nearest usable layers are: {', '.join(nearest[:5]) or 'none'}."
 
 
-def _why_not(name: str, outputs: list[Output]) -> str:
+def _why_not(name: str, outputs: list[ModuleOutput]) -> str:
     shapes = ", ".join(dict.fromkeys(str(output.shape) for output in outputs[:4]))
     if outputs[0].random:
         return f"The model draws random numbers before {name!r}, even in eval mode, so its grids would vary."

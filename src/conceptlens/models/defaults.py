@@ -128,6 +128,14 @@ def _segmenters_last(taps: Taps, adapter: Adapter, classes: int) -> str | None:
     return name if in_decoder else scoring[-1]
 
 
+def _pixel_decoders_last(taps: Taps) -> str:
+    """In MaskFormer and its kin, the queries have no grid. They read the finest map after the backbone."""
+    backbones_end = min(taps.values(), key=_cells).output.depth
+    later = _preferring(taps, lambda tap: tap.output.depth > backbones_end, 1)
+    later = _preferring(later, lambda tap: isinstance(tap.output.module, nn.Conv2d), 1)
+    return max(reversed(later), key=lambda name: _cells(later[name]))
+
+
 def _detectors_last(taps: Taps, adapter: Adapter) -> str | None:
     """The last features of the head that classifies, at the middle level of the feature pyramid.
 
@@ -167,7 +175,9 @@ def default_layers(
     body = _preferring(taps, lambda tap: not _in_head(tap, adapter), 1)
     names = _spread(_candidates(model, body, adapter))
     last = None
-    if reader and reader.task == "segmentation" and reader.class_count:
+    if reader and reader.task == "segmentation" and reader.map_path is None:
+        last = _pixel_decoders_last(taps)
+    elif reader and reader.task == "segmentation" and reader.class_count:
         last = _segmenters_last(taps, adapter, reader.class_count)
     elif reader and reader.task == "detection":
         last = _detectors_last(taps, adapter)

@@ -44,18 +44,25 @@ class CellBoxes:
         return f"a window of {height:.0f}×{width:.0f} px, as the receptive field covers most of the image"
 
 
+def _window_side(field: float, stride: float, image: int) -> float:
+    """The side of the local field, but at least a few cells and at most a share of the image."""
+    return min(max(field, WINDOW_CELLS * stride), max(WINDOW_SHARE * image, stride))
+
+
 def receptive_field(network: Network, layer: str) -> CellBoxes:
+    """For an input of the network's `size`."""
     layout = network.catalogue.tap(layer).layout
     lattice, field, (height, width) = layout.lattice, layout.field, network.size
     centre, span = lattice.first + (field.low + field.high) / 2, field.high - field.low
-    stride, extent = (lattice.down.real, lattice.right.imag), (span.real, span.imag)
+    down, right = lattice.down.real, lattice.right.imag
     window = None
-    if field.is_global or min(extent[0], height) * min(extent[1], width) > LARGEST_FIELD * height * width:
-        tall, wide = (
-            min(max(local, WINDOW_CELLS * step), max(WINDOW_SHARE * side, step))
-            for local, step, side in zip(extent, stride, network.size, strict=True)
-        )
-        window = (tall, wide)
+    covered = min(span.real, height) * min(span.imag, width) / (height * width)
+    if field.is_global or covered > LARGEST_FIELD:
+        window = (_window_side(span.real, down, height), _window_side(span.imag, right, width))
     return CellBoxes(
-        network.size, (centre.real, centre.imag), stride, None if field.is_global else extent, window
+        image=network.size,
+        first=(centre.real, centre.imag),
+        stride=(down, right),
+        extent=None if field.is_global else (span.real, span.imag),
+        window=window,
     )

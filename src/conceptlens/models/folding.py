@@ -10,7 +10,7 @@ from typing import Any
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_weights
 
-from conceptlens.models.survey import Output
+from conceptlens.models.survey import ModuleOutput
 
 _LIBRARIES = ("torch.", "torchvision.", "timm.", "transformers.")
 _NORMS = ("BatchNorm", "BatchNorm2d", "BatchNormAct2d")
@@ -19,7 +19,7 @@ _NORMS = ("BatchNorm", "BatchNorm2d", "BatchNormAct2d")
 @dataclass(frozen=True)
 class Fold:
     #: The output of the convolution, which nothing but the normalisation reads.
-    convolved: Output
+    convolved: ModuleOutput
     norm: Any
 
     @cached_property
@@ -56,7 +56,7 @@ def _is_unpatched(module: nn.Module) -> bool:
     return not (module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module))
 
 
-def find_folds(outputs: Sequence[Output]) -> list[Fold]:
+def find_folds(outputs: Sequence[ModuleOutput]) -> list[Fold]:
     """Pairs of a plain convolution and a normalisation that is its only reader, each called once."""
     calls = Counter(output.module for output in outputs)
     once = [output for output in outputs if calls[output.module] == 1 and _is_unpatched(output.module)]
@@ -75,7 +75,7 @@ def find_folds(outputs: Sequence[Output]) -> list[Fold]:
 
 
 @contextmanager
-def folded(folds: Iterable[Fold], wanted: Iterable[Output]) -> Iterator[None]:
+def folded(folds: Iterable[Fold], wanted: Iterable[ModuleOutput]) -> Iterator[None]:
     """Leaves out the folds that would change a wanted output."""
     kept = {output.reads for output in wanted}
     forwards = {

@@ -140,36 +140,47 @@ def _calling(function: Callable[[Any], Any], image: Tensor) -> Preprocess:
     )
 
 
+def _changed_lines(changed: Tensor, axis: int) -> list[int]:
+    """The rows (axis 0) or columns (axis 1) in which any pixel changed."""
+    return changed.any(1 - axis).nonzero()[:, 0].tolist()
+
+
+def _along_axis(both_marks: Tensor, first_mark: Tensor, axis: int, side: int) -> tuple[float, float]:
+    """Where in the image the input begins, and how many of the image's pixels one of its own spans."""
+    marked, first = _changed_lines(both_marks, axis), _changed_lines(first_mark, axis)
+    if not first or first[0] - marked[0] >= marked[-1] - first[-1]:  # the first mark no longer comes first
+        raise ConceptLensError(
+            "The preprocessing flips, turns or hides the image, so masks would not line up."
+        )
+    margin, input_side = side // 4, both_marks.shape[axis]
+    step = (side - 2 * margin) / (marked[-1] + 1 - marked[0])
+    start, length = margin - marked[0] * step, input_side * step
+    tolerance = 0.01 * side + 2 * max(step, 1)
+    if max(start, side - start - length) > tolerance:
+        raise ConceptLensError(
+            "The preprocessing crops the image, so the model would not see objects at its edge. Leave "
+            "out the crop, and set the input size with --size."
+        )
+    if math.isclose(length, side, abs_tol=tolerance):  # it only resizes
+        return 0, side / input_side
+    return start, step
+
+
 def frame(preprocess: Preprocess, size: Size, channels: int) -> Lattice:
-    """Where the pixels of a user's preprocessing lie in the image, from two marks that are put through it."""
+    """Where the pixels of a user's preprocessing lie in the image.
+
+    Three grey images go through it, each with a bright mark: one at the top left, one below that and one to
+    its right. The differences between the results show where the marks went.
+    """
     top, left = size[0] // 4, size[1] // 4
     marked = torch.full((3, channels, *size), 64, dtype=torch.uint8)
     marked[0, :, top : 2 * top, left : 2 * left] = 192
     marked[1, :, -2 * top : -top, left : 2 * left] = 192
     marked[2, :, top : 2 * top, -2 * left : -left] = 192
-    first, lower, further = preprocess(marked)
-    changes = [(first - other).abs().sum(0) for other in (lower, further)]
-    tall, wide = (change > change.max() / 2 for change in changes)
-    # The first mark is the only one in both differences.
-    both, spans = tall & wide, []
-    for axis, (changed, margin) in enumerate(((tall, top), (wide, left))):
-        found, own = (
-            changed.any(1 - axis).nonzero()[:, 0].tolist(),
-            both.any(1 - axis).nonzero()[:, 0].tolist(),
-        )
-        if not own or own[0] - found[0] >= found[-1] - own[-1]:
-            raise ConceptLensError(
-                "The preprocessing flips, turns or hides the image, so masks would not line up."
-            )
-        step = (size[axis] - 2 * margin) / (found[-1] + 1 - found[0])
-        start, length = margin - found[0] * step, changed.shape[axis] * step
-        tolerance = 0.01 * size[axis] + 2 * max(step, 1)
-        if max(start, size[axis] - start - length) > tolerance:
-            raise ConceptLensError(
-                "The preprocessing crops the image, so the model would not see objects at its edge. Leave "
-                "out the crop, and set the input size with --size."
-            )
-        whole = math.isclose(length, size[axis], abs_tol=tolerance)
-        spans.append((0, size[axis] / changed.shape[axis]) if whole else (start, step))
-    (y, down), (x, right) = spans
+    first, below, beside = preprocess(marked)
+    changes = [(first - other).abs().sum(0) for other in (below, beside)]
+    vertical_pair, horizontal_pair = (change > change.max() / 2 for change in changes)
+    first_mark = vertical_pair & horizontal_pair
+    y, down = _along_axis(vertical_pair, first_mark, 0, size[0])
+    x, right = _along_axis(horizontal_pair, first_mark, 1, size[1])
     return Lattice(complex(y + down / 2, x + right / 2), down, right * 1j)

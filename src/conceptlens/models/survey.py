@@ -19,18 +19,18 @@ from conceptlens.models.tracing.tracer import tracing
 ROOT = "output"
 
 #: The keys and indices that lead to a tensor in what a module returns.
-Path = tuple[str, ...]
+OutputPath = tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Output:
+class ModuleOutput:
     """One tensor that a module returned for one image."""
 
     module_name: str
     module: nn.Module
     #: Counts the module's calls in a pass from 1.
     call: int
-    path: Path
+    path: OutputPath
     shape: tuple[int, ...]
     trace: Trace
     #: How many of the pass's steps, as the signature lists them, lie before it.
@@ -44,13 +44,13 @@ class Output:
 
 @dataclass(frozen=True)
 class Survey:
-    outputs: list[Output]
+    outputs: list[ModuleOutput]
     #: Those of the model as a whole.
-    returned: list[Output]
+    returned: list[ModuleOutput]
     signature: list[str]
 
 
-def tensors(value: Any, path: Path = ()) -> Iterator[tuple[Path, Tensor]]:
+def tensors(value: Any, path: OutputPath = ()) -> Iterator[tuple[OutputPath, Tensor]]:
     """Every tensor in nested tuples, lists, dicts and dataclasses, with its path."""
     if isinstance(value, Tensor):
         yield path, value
@@ -65,20 +65,20 @@ def survey(
     model: nn.Module, call: Callable[[Tensor], Any], pixels: Tensor, frame: Lattice, size: tuple[int, int]
 ) -> Survey:
     """`pixels` is the model's input for one image, and `frame` says where they lie in that image."""
-    outputs: list[Output] = []
+    outputs: list[ModuleOutput] = []
     calls: Counter[str] = Counter()
     signature = Signature(lambda tensor: trace_of(tensor) is not None)
 
     def record(name: str, module: nn.Module, inputs: tuple[Any, ...], result: Any) -> None:
         calls[name] += 1
         first = reads_of(inputs[0]) if inputs and trace_of(inputs[0]) else None
-        paths: dict[Tensor, Path] = {}
+        paths: dict[Tensor, OutputPath] = {}
         for path, tensor in tensors(result):
             paths.setdefault(tensor, path)
         for tensor, path in paths.items():
             trace = trace_of(tensor)
             outputs.append(
-                Output(
+                ModuleOutput(
                     module_name=name,
                     module=module,
                     call=calls[name],

@@ -9,7 +9,7 @@ from torch import Tensor
 from conceptlens.errors import ConceptLensError
 from conceptlens.models.predictions.reader import BatchOutput, Reader, check_scores, read_only
 from conceptlens.models.predictions.values import ClassPrediction
-from conceptlens.models.survey import Path, tensors
+from conceptlens.models.survey import OutputPath, tensors
 
 #: What still has to be applied to the scores to make them probabilities.
 Activation = Literal["softmax", "sigmoid", "none"]
@@ -42,7 +42,7 @@ def _probabilities(scores: Tensor, activation: Activation) -> Tensor:
     return torch.where(normalised, scores, scores.softmax(1))
 
 
-def class_reader(path: Path, outputs: int, activation: Activation = "softmax") -> Reader:
+def class_reader(path: OutputPath, outputs: int, activation: Activation = "softmax") -> Reader:
     """For `outputs` scores an image. A single score is that of the second of two classes."""
 
     def read(batch: BatchOutput) -> list[ClassPrediction]:

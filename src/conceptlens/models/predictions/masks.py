@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from conceptlens.models.predictions.reader import BatchOutput, Reader, check_scores, read_only
 from conceptlens.models.predictions.values import MaskPrediction
 from conceptlens.models.sizes import Size
-from conceptlens.models.survey import Path
+from conceptlens.models.survey import OutputPath
 
 
 def _without_padding(scores: Tensor, batch: BatchOutput) -> Tensor:
@@ -29,7 +29,7 @@ def _label_map(scores: Tensor, size: Size, threshold: float = 0) -> MaskPredicti
     return MaskPrediction(read_only(labels, np.uint8 if classes <= 256 else np.uint16))
 
 
-def map_reader(path: Path, channels: int, threshold: float = 0) -> Reader:
+def map_reader(path: OutputPath, channels: int, threshold: float = 0) -> Reader:
     """For a map with a channel for each class. A single channel is class 1 where it exceeds `threshold`."""
 
     def read(batch: BatchOutput) -> list[MaskPrediction]:
@@ -42,7 +42,7 @@ def map_reader(path: Path, channels: int, threshold: float = 0) -> Reader:
     return Reader("segmentation", max(2, channels), read, path)
 
 
-def query_mask_reader(classes_path: Path, masks_path: Path, classes: int) -> Reader:
+def query_mask_reader(classes_path: OutputPath, masks_path: OutputPath, classes: int) -> Reader:
     """For MaskFormer and its kin, whose queries each give a mask and a class, or "no object".
 
     score(class, pixel) = Σ over queries of P(class | query) · P(pixel | query)

@@ -6,7 +6,7 @@ from conceptlens.models.predictions import boxes
 from conceptlens.models.predictions.classes import class_reader
 from conceptlens.models.predictions.masks import map_reader
 from conceptlens.models.predictions.reader import Reader
-from conceptlens.models.survey import Output, Survey
+from conceptlens.models.survey import ModuleOutput, Survey
 
 #: The keys under which models return their main output. Without one of them, it is the first tensor.
 _MAIN_KEYS = ("logits", "out")
@@ -21,7 +21,7 @@ def _ends_in_sigmoid(survey: Survey) -> bool:
     return next((name for name in functions if name not in _KEEP_RANGE), None) in ("sigmoid", "sigmoid_")
 
 
-def _map_channels(output: Output) -> int | None:
+def _map_channels(output: ModuleOutput) -> int | None:
     """The channels of a 1 × C × h × w map, from which axes of length one may have been squeezed."""
     shape, count = output.shape, output.trace.position_count
     if len(shape) == 4 and shape[0] == 1 and count in (0, shape[2] * shape[3]):  # 0: the trace was lost

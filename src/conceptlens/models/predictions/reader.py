@@ -10,7 +10,7 @@ from torch import Tensor
 from conceptlens.errors import ConceptLensError
 from conceptlens.models.predictions.values import Prediction, Task
 from conceptlens.models.sizes import Size
-from conceptlens.models.survey import Path, tensors
+from conceptlens.models.survey import OutputPath, tensors
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class BatchOutput:
     #: The output at the reader's `map_path` as a grid over the image, where the tracer could follow it.
     grid: Tensor | None = None
 
-    def tensor(self, path: Path) -> Tensor:
+    def tensor(self, path: OutputPath) -> Tensor:
         return dict(tensors(self.returned))[path].float()
 
 
@@ -41,7 +41,7 @@ class Reader:
     class_count: int | None
     read: Callable[[BatchOutput], Sequence[Prediction]]
     #: For a segmenter: where in the output its map of class scores is.
-    map_path: Path | None = None
+    map_path: OutputPath | None = None
 
 
 def read_only(tensor: Tensor, dtype: type) -> np.ndarray:
