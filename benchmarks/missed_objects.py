@@ -1,56 +1,17 @@
-"""Do LoCEs predict which objects DETR misses, beyond what their size says? And is the matching COCO's own?"""
-
-import contextlib
-import io
+"""Do LoCEs predict which objects DETR misses, beyond what their size says?"""
 
 import numpy as np
 import pandas as pd
-from common import COCO, study, table
-from pycocotools.coco import COCO as Labels
-from pycocotools.cocoeval import COCOeval
+from common import study, table
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.preprocessing import SplineTransformer
 
-from conceptlens.failures.detector import own_detections
-from conceptlens.failures.predictions import outcomes
+from conceptlens.failures.study import evaluation_of
 from conceptlens.store.folder import StudyFolder
 
 FOLDS, RESAMPLES = 5, 500
-
-
-def coco_recall(folder, min_score):
-    """Each category's recall at IoU 0.5, from pycocotools alone on the original label file."""
-    with contextlib.redirect_stdout(io.StringIO()):
-        truth = Labels(COCO)
-        images = {image["file_name"]: id for id, image in truth.imgs.items()}
-        categories = {category["name"]: id for id, category in sorted(truth.cats.items())}
-        results = [
-            {"image_id": images[each.image], "category_id": categories[each.concept], "score": each.score}
-            | {"bbox": [each.x, each.y, each.width, each.height]}
-            for each in own_detections(folder).table.itertuples()
-            if each.score >= min_score and each.concept in categories
-        ]
-        evaluation = COCOeval(truth, truth.loadRes(results), "bbox")
-        evaluation.params.iouThrs, evaluation.params.areaRng = np.array([0.5]), [[0, np.inf]]
-        evaluation.evaluate()
-        evaluation.accumulate()
-    recall = pd.Series(evaluation.eval["recall"][0, :, 0, -1], categories)
-    return recall[recall >= 0]
-
-
-def agreement(folder, min_score):
-    matched = outcomes(folder, "model", min_score)
-    ours = 1 - matched.objects.groupby("concept")["missed"].mean()
-    theirs = coco_recall(folder, matched.min_score)
-    return {
-        "Score from": matched.min_score,
-        "Objects": len(matched.objects),
-        "Mean recall": ours.mean(),
-        "pycocotools": theirs.mean(),
-        "Categories that differ": f"{(~((ours - theirs).abs() < 1e-12)).sum()} of {len(theirs)}",
-    }
 
 
 def held_out(features, missed, images):
@@ -95,8 +56,7 @@ def prediction(folder, objects):
 
 if __name__ == "__main__":
     folder = StudyFolder(study("detr"))
-    table([agreement(folder, min_score) for min_score in (0.0, 0.5, None)])
-    objects = outcomes(folder, "model").objects.query("row >= 0")
+    objects = evaluation_of(folder, {"predictions": "model"}).objects.query("row >= 0")
     alone = objects[~objects["row"].duplicated(keep=False)]
     for title, part in (("All objects", objects), ("Objects that are alone in their sample", alone)):
         print(f"{title}: {len(part):,}, {part['missed'].mean():.1%} missed\n")

@@ -7,10 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from common import study, table
-from detectors import CONCEPTS, planted_study, results, saved
+from detectors import CONCEPTS, outcomes, planted_study, results, saved
 
 from conceptlens.analysis.space import Spaces
-from conceptlens.failures.predictions import outcomes
 from conceptlens.failures.weak_spots import find_weak_spots
 from conceptlens.findings.results import gather
 from conceptlens.store.folder import StudyFolder

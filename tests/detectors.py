@@ -5,6 +5,8 @@ import json
 import numpy as np
 from synthetic import synthetic_study
 
+from conceptlens.failures.study import evaluation_of
+
 CONCEPTS = ["bus", "car", "dog", "person"]
 
 
@@ -41,3 +43,7 @@ def results(folder, missed=None, called=None):
 def saved(path, entries):
     path.write_text(json.dumps(entries))
     return path
+
+
+def outcomes(folder, path):
+    return evaluation_of(folder, {"predictions": path})

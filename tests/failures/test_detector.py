@@ -10,11 +10,12 @@ from transformers import YolosConfig, YolosForObjectDetection
 
 from conceptlens.api.fit import fit
 from conceptlens.errors import ConceptLensError
-from conceptlens.failures.predictions import outcomes
+from conceptlens.failures.study import evaluation_of
 from conceptlens.models.network import Network
+from conceptlens.models.predictions.values import BoxPrediction
 
 SIZES = [(64, 96), (120, 60), (80, 80), (50, 200)]
-OPTIONS = {"size": (64, 64), "device": "cpu"}
+OPTIONS = {"size": (64, 64), "device": "cpu", "mean": [0.5], "std": [0.5]}
 
 
 def detector(names):
@@ -55,13 +56,22 @@ def labels(tmp_path):
     return write
 
 
+def outcomes(folder, predictions, model=None):
+    return evaluation_of(folder, {"predictions": predictions}, model)
+
+
 def miss_rates(found):
     return found.objects.groupby("concept")["missed"].mean().to_dict()
 
 
 def test_classes_are_matched_by_name_and_each_image_is_seen_once(labels, tmp_path, monkeypatch):
-    seen, detect = [], Network.detect
-    monkeypatch.setattr(Network, "detect", lambda self, batch: seen.append(len(batch)) or detect(self, batch))
+    seen, whole_pass = [], Network.grids_and_predictions
+
+    def counting(self, batch, layers):
+        seen.append(len(batch))
+        return whole_pass(self, batch, layers)
+
+    monkeypatch.setattr(Network, "grids_and_predictions", counting)
     model = detector(["cat", "Traffic_Light", "dog"])
     for count in (3, 3, 4):
         found = outcomes(
@@ -92,8 +102,12 @@ def test_a_detector_of_other_things_is_refused_until_its_classes_are_named(label
 
 @pytest.mark.parametrize("names", [["cat", "kiwi", "dog"], ["0", "1", "2"]])
 def test_a_detector_that_finds_nothing_misses_everything(labels, tmp_path, monkeypatch, names):
-    nothing = torch.empty(0, 4), torch.empty(0), torch.empty(0, dtype=torch.long)
-    monkeypatch.setattr(Network, "detect", lambda self, batch: [nothing] * len(batch))
+    nothing = BoxPrediction(np.empty((0, 4), np.float32), np.empty(0, np.float32), np.empty(0, np.int64))
+
+    def finding_nothing(self, batch, layers):
+        return self.grids(batch, layers) if layers else {}, [nothing] * len(batch)
+
+    monkeypatch.setattr(Network, "grids_and_predictions", finding_nothing)
     study = fit(detector(names), labels(), out=tmp_path / "study", **OPTIONS)
     for _ in range(2):
         assert outcomes(study.folder, "model", model=detector(names)).objects["missed"].all()
@@ -102,5 +116,5 @@ def test_a_detector_that_finds_nothing_misses_everything(labels, tmp_path, monke
 def test_a_model_that_is_no_detector_is_refused(labels, tmp_path):
     model = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 8, 8))
     folder = fit(model, labels(), out=tmp_path / "study", layers=["0"], **OPTIONS).folder
-    with pytest.raises(ConceptLensError, match="COCO results file"):
+    with pytest.raises(ConceptLensError, match="as a file with --predictions"):
         outcomes(folder, "model", model=model)

@@ -333,6 +333,7 @@ TABLES = {
     "with truth": table("file,label,predicted_label", lambda file, id: f"{file},cat,{ANIMALS[id]}"),
     "spreadsheet": table("Run 3\n\nFile;Prediction;Score", lambda file, id: f"{file};{ANIMALS[id]};0,8"),
     "probabilities": table("file,label,p_cat,p_dog,p_sea_lion", lambda file, id: f"{file},cat,{shares(id)}"),
+    "with a total": table("file,cat,dog,sea lion", lambda file, id: f"{file},{shares(id)}") + "\nTotal,4,5,3",
     "logits": table("file\t0\t1\t2", lambda file, id: file + "\t" + shares(id, "1.08", "-1", "\t")),
 }
 
@@ -357,8 +358,8 @@ def test_the_models_other_classes_count_in_a_table_of_probabilities(judge):
         (table("file,prediction", lambda file, id: f"train/{file[-5:]},cat"), "for an image of the study"),
         (table("file,prediction", lambda file, id: f"train{file[3:]},cat"), "for an image of the study"),
         (TABLES["plain"] + "\nval/cat/0.jpg,dog,0.1", "several predictions"),
-        (TABLES["plain"] + "\nval/cat/9.jpg,,0.1", "Line 14 has no prediction"),
-        (TABLES["plain"] + "\nval/cat/9.jpg,cat,high", "Line 14 has no usable score"),
+        (TABLES["plain"] + "\nval/cat/1.jpg,,0.1", "Line 14 has no prediction"),
+        (TABLES["plain"] + "\nval/cat/1.jpg,cat,high", "Line 14 has no usable score"),
         ("file,prediction", "no rows"),
     ],
     ids=range(8),

@@ -2,11 +2,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from detectors import planted_study, results, saved
+from detectors import outcomes, planted_study, results, saved
 
 from conceptlens.analysis.space import Spaces
 from conceptlens.api.study import Study
-from conceptlens.failures.predictions import outcomes
 from conceptlens.failures.weak_spots import find_weak_spots
 from conceptlens.findings.results import gather
 
@@ -89,7 +88,6 @@ def test_misses_that_strike_whole_images_at_random_give_no_weak_spot(planted, an
 def test_a_perfect_detector_has_no_weak_spot(judge):
     found = judge()
     assert len(found.weak_spots) == 7 and not any(spot.significant for spot in found.weak_spots)
-    assert any("find 100.0% of 720 objects" in note for note in found.notes)
 
 
 def test_a_study_too_small_for_slices_says_so(tmp_path):

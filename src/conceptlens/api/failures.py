@@ -1,18 +1,32 @@
 """The methods of `Study` that judge the model's predictions."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Unpack
 
 import pandas as pd
 
 from conceptlens.api.base import StudyBase
 from conceptlens.api.public import public
-from conceptlens.failures.predictions import outcomes
+from conceptlens.failures.evaluation import Evaluation
+from conceptlens.failures.study import judge
+from conceptlens.options.predictions import ErrorOptions, JudgingOptions
 
 
 class Errors(StudyBase):
     @public
+    def evaluation(self, **options: Unpack[ErrorOptions]) -> Evaluation:
+        """The model's score, by concept and by kind of error, with every object's outcome.
+
+        Without `predictions`, they are those that the study keeps. Other ones are not remembered.
+        """
+        return judge(self.folder, options, self.model).evaluation
+
+    @public
     def errors(
-        self, predictions: Any, *, min_score: float | None = None, device: str | None = None
+        self,
+        predictions: str | Path | Sequence[Mapping[str, Any]] | None = None,
+        **options: Unpack[JudgingOptions],
     ) -> pd.DataFrame:
         """A line for each labelled object: whether the predictions miss it, and what they take it for."""
-        return outcomes(self.folder, predictions, min_score, self.model, device).objects
+        return self.evaluation(predictions=predictions, **options).objects.copy()

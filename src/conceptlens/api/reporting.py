@@ -52,11 +52,14 @@ class Reporting(StudyBase):
     @public
     def report(self, *, out: Path | str | None = None, **options: Unpack[ReportOptions]) -> Report:
         """Writes `report.html` into the study, or to `out`. A notebook displays the path that it returns."""
+        from conceptlens.failures.choice import remember
         from conceptlens.report.study import write_report
 
         output = self.folder.output(out or self.path / REPORT, PAGE, options.get("overwrite"))
         chosen: ResultOptions = {"names": True, **pick(options, ResultOptions)}
         results = self.results(**chosen)
+        remember(self.path, options)
+        vars(self).pop("_default_results", None)
         page = Report(write_report(results, output))
         page.results = results
         return page

@@ -7,8 +7,9 @@ import pandas as pd
 from conceptlens.analysis.analyse import analyse
 from conceptlens.api.base import StudyBase
 from conceptlens.api.public import public
-from conceptlens.failures.predictions import outcomes
+from conceptlens.failures.study import judge
 from conceptlens.failures.weak_spots import find_weak_spots, weak_spot_table
+from conceptlens.options.predictions import ErrorOptions
 
 
 class Slices(StudyBase):
@@ -17,5 +18,6 @@ class Slices(StudyBase):
         self, predictions: Any, *, min_score: float | None = None, device: str | None = None
     ) -> pd.DataFrame:
         """Miss and confusion rates of each sub-concept and of outliers, worst first."""
-        matched = outcomes(self.folder, predictions, min_score, self.model, device)
+        options: ErrorOptions = {"predictions": predictions, "min_score": min_score, "device": device}
+        matched = judge(self.folder, options, self.model).evaluation
         return weak_spot_table(find_weak_spots(analyse(self.spaces).best, matched)[0])

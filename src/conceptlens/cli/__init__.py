@@ -23,6 +23,7 @@ from conceptlens.progress import note
 # Each of these modules has `commands`.
 MODULES = (
     "fit",
+    "errors",
     "check",
     "compare",
     "suspects",

@@ -29,7 +29,7 @@ class Evaluation:
     Attributes:
         value: Accuracy, mean IoU or COCO's AP over IoU 0.5 to 0.95, from 0 to 1.
         source: Where the predictions came from: "the model", or a path.
-        images: The judged images, also those without labels: `image` and `split`.
+        images: The judged images, also those without labels: `image`, `split` and `group`.
         concepts: A line for each judged concept, worst first: `concept`, `value` (its recall, IoU or AP),
             and the numbers of `objects`, of those `found`, of those `confused` (taken for another class),
             and of `false_detections`.
@@ -37,8 +37,8 @@ class Evaluation:
             objects, and for a segmenter pixels.
         objects: A line for each labelled object. Crowd regions and objects marked as difficult are none.
 
-            - `key` (its sample's, or missing), `image`, `split`, `concept`, `annotation_id`, `area` (a share
-              of the image), `x0`, `y0`, `x1`, `y1`
+            - `key` (its sample's, or missing), `image`, `split`, `group`, `concept`, `annotation_id`,
+              `area` (a share of the image), `x0`, `y0`, `x1`, `y1`, and in a study its sample's `row`
             - `missed`: the model did not give it its class. `taken_for`: the class that it gave instead, if
               any. `outcome` says both in a word: "found", "confused" or "missed".
             - `error`: "class", "location" or "miss", and missing for a found object.

@@ -162,9 +162,9 @@ def likeliest(ways: list[Pairing], outputs: Collection[ClassId], votes: pd.DataF
     return chosen
 
 
-def agreement(ways: list[Pairing], votes: pd.DataFrame) -> int:
-    """How many votes the best of the ways gets right."""
-    return max(int(_right(way, votes).sum()) for way in ways)
+def agreement(way: Pairing, votes: pd.DataFrame) -> float:
+    """The number of right votes, of which one with a score of 0 counts half."""
+    return float((1 + votes["score"][_right(way, votes)].clip(0, 1)).sum() / 2)
 
 
 def borne_out(ways: list[Pairing], votes: pd.DataFrame) -> Pairing | None:

@@ -11,10 +11,11 @@ from conceptlens.data import masks
 from conceptlens.data.canvas import BACKGROUND, VOID
 from conceptlens.data.dataset import Dataset, LabelKind, Tally
 from conceptlens.data.id_maps import role
+from conceptlens.data.image_file import ImageFile
 from conceptlens.failures.evaluation import BOX
 from conceptlens.store.folder import StudyFolder
 
-IMAGE_COLUMNS = ["image", "image_id", "path", "digest", "upright", "height", "width", "split", "void"]
+IMAGE_COLUMNS = ["image", "image_id", "file", "height", "width", "split", "group", "void"]
 REGION_COLUMNS = ["key", "image", "concept", "annotation_id", "area", "box", "mask"]
 REGION_FLAGS = ["crowd", "difficult", "from_box"]
 BOX_SLACK = 16  # pixels by which any box may differ from its mask's
@@ -25,7 +26,7 @@ class Truth:
     """Labels. Masks are the `counts` of run-length codes.
 
     Attributes:
-        images: `IMAGE_COLUMNS`, for all images, also those without labels. `path` is absolute.
+        images: `IMAGE_COLUMNS`, for all images, also those without labels. `file` is an `ImageFile`.
         regions: `REGION_COLUMNS` and `REGION_FLAGS`, with `x0`, `y0`, `x1` and `y1` in place of `box`.
             `box_replaced` marks the boxes that were taken from a mask which contradicts the stated one.
         categories: The label files' ids, with their concepts.
@@ -58,19 +59,20 @@ class Truth:
 
 def of_study(folder: StudyFolder) -> Truth:
     images = folder.samples.drop_duplicates("image").assign(split=None, void=None)
-    images = images.assign(path=[str(folder.root / path) for path in images["path"]])
+    images = images.assign(file=list(map(folder.image_file, images.itertuples())), group=range(len(images)))
     regions = folder.regions[folder.regions["image"].isin(images["image"])].assign(difficult=False)
     only = None if folder.data.concepts is None else frozenset(folder.data.concepts)
     return _truth("objects", images, regions, dict(map(tuple, folder.data.categories)), only)
 
 
 def of_dataset(dataset: Dataset) -> Truth:
-    """Labels that no study was fitted to. Their regions have no `key`."""
-    images, regions = [], []
+    """Labels that no study was fitted to. Their regions have no `key`, and each image is its own group."""
+    images: list[tuple[object, ...]] = []
+    regions = []
     for image in dataset.scan(Tally()):
         void = image.void and image.void["counts"]
-        file = (str(image.path), image.digest, image.upright)
-        images.append((image.name, image.id, *file, *image.size, image.split, void))
+        file = ImageFile(image.path, image.digest, image.size, image.upright)
+        images.append((image.name, image.id, file, *image.size, image.split, len(images), void))
         for each in image.regions:
             area = masks.area(each.mask) / (image.size[0] * image.size[1])
             shape = (area, each.box or masks.box(each.mask), each.mask["counts"])

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from conceptlens.analysis.results import LayerResults
-from conceptlens.failures.predictions import Outcomes
+from conceptlens.failures.evaluation import Evaluation
 from conceptlens.failures.rates import Failures, SliceRate, chance_by_size
 from conceptlens.stats.indexing import members
 from conceptlens.stats.intervals import Estimate, wilson
@@ -49,7 +49,7 @@ class WeakSpot:
         return self.size_rate >= self.misses.low
 
 
-def find_weak_spots(layer: LayerResults, outcomes: Outcomes) -> tuple[list[WeakSpot], list[str]]:
+def find_weak_spots(layer: LayerResults, outcomes: Evaluation) -> tuple[list[WeakSpot], list[str]]:
     """Every slice of the layer, worst first, and notes. A slice has its sub-concept's name, if any."""
     objects = outcomes.objects[outcomes.objects["row"] >= 0]
     objects = objects[layer.usable[objects["row"]]]
@@ -58,7 +58,7 @@ def find_weak_spots(layer: LayerResults, outcomes: Outcomes) -> tuple[list[WeakS
         f"{counted(len(slices), 'slice')} of `{layer.layer}` tested for weak spots. A slice is a "
         f"sub-concept, or the most unusual {OUTLIER_SHARE:.0%} of a concept, in {MIN_IMAGES} images or more."
     )
-    return _ranked(layer.layer, slices, objects) if slices else [], [*outcomes.notes, tested]
+    return _ranked(layer.layer, slices, objects) if slices else [], [tested]
 
 
 def weak_spot_table(spots: list[WeakSpot]) -> pd.DataFrame:

@@ -52,12 +52,31 @@ class Bars:
 
 
 @dataclass(frozen=True)
+class Shares:
+    """Evidence: plain bars, each a label, a length from 0 to 1 and the figure as text."""
+
+    shape: ClassVar[str] = "shares"
+    bars: Sequence[tuple[str, float, str]]
+    title: str
+
+
+@dataclass(frozen=True)
+class DetectionCrops:
+    """Evidence: the surest false detections of one kind."""
+
+    shape: ClassVar[str] = "detections"
+    kind: str
+
+
+@dataclass(frozen=True)
 class Statement:
     """What a kind's rule gives."""
 
     text: str  # one plain sentence. Names stand in backticks
     detail: str  # its figures beside their controls, and what to do
-    evidence: Tiles | SamplePairs | Parts | Bars | None = None  # what is drawn beside it
+    evidence: Tiles | SamplePairs | Parts | Bars | Shares | DetectionCrops | None = (
+        None  # what is drawn beside it
+    )
     layer: str | None = None
     concepts: Sequence[str] = ()
     rows: Sequence[int] = ()  # all samples behind it, clearest first

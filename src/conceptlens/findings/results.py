@@ -14,13 +14,16 @@ from conceptlens.analysis.results import Analysis
 from conceptlens.analysis.space import Spaces
 from conceptlens.audit.tables import suspect_table
 from conceptlens.audit.twice import labelled_twice
-from conceptlens.failures.predictions import check_predictions, outcomes
+from conceptlens.failures.choice import check_predictions
+from conceptlens.failures.evaluation import Evaluation
+from conceptlens.failures.study import Judged, NoPredictions, judge
 from conceptlens.failures.weak_spots import WeakSpot, find_weak_spots
 from conceptlens.findings.finding import Finding
 from conceptlens.findings.kinds import kinds
 from conceptlens.loce.fitting.edits import label_edits
 from conceptlens.naming.names import check_naming, with_names
 from conceptlens.options.report import ResultOptions
+from conceptlens.options.spelling import for_caller
 from conceptlens.store.folder import StudyFolder
 
 
@@ -33,8 +36,13 @@ class Results(Analysis):
     # Regions that carry two labels, whatever the layer. Columns: row, other_row, concept, other,
     # annotation_id, other_annotation_id, iou.
     labelled_twice: DataFrame
+    judged: Judged | None = None  # the predictions against the labels, if the study has any
     weak_spots: Sequence[WeakSpot] | None = None  # every slice tested, worst first; None without predictions
     warnings: tuple[str, ...] = ()  # what a reader must know before trusting the rest
+
+    @property
+    def evaluation(self) -> Evaluation | None:
+        return self.judged.evaluation if self.judged else None
 
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
@@ -63,9 +71,12 @@ def gather(spaces: Spaces, options: ResultOptions | None = None, model: Any = No
     """Without options, the results need neither the model nor the naming encoder."""
     folder, options = spaces.folder, options or {}
     check_options(options)
-    matched = None
-    if (predictions := options.get("predictions")) is not None:
-        matched = outcomes(folder, predictions, options.get("min_score"), model, options.get("device"))
+    judged = None
+    try:
+        judged = judge(folder, options, model)
+        prediction_notes = judged.evaluation.notes
+    except NoPredictions as reason:
+        prediction_notes = (for_caller(str(reason)),)
 
     analysis = analyse(spaces)
     if options.get("names"):
@@ -73,15 +84,17 @@ def gather(spaces: Spaces, options: ResultOptions | None = None, model: Any = No
     else:
         analysis = replace(analysis, names_missing="This report was written without names.")
 
+    analysis = replace(analysis, notes=(*prediction_notes, *analysis.notes))
     weak_spots = None
-    if matched is not None:
-        weak_spots, notes = find_weak_spots(analysis.best, matched)
+    if judged is not None:
+        weak_spots, notes = find_weak_spots(analysis.best, judged.evaluation)
         analysis = replace(analysis, notes=(*analysis.notes, *notes))
     return Results(
         **vars(analysis),
         folder=folder,
         suspects=MappingProxyType({layer: suspect_table(spaces[layer]) for layer in folder.layers}),
         labelled_twice=labelled_twice(folder),
+        judged=judged,
         weak_spots=weak_spots,
         warnings=tuple(label_edits(folder)),
     )

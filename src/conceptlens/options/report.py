@@ -1,14 +1,15 @@
 """The options that say how a study is analysed, and what its report holds."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
 from conceptlens.options.declare import Flag
 from conceptlens.options.fit import FitOptions
-from conceptlens.options.model import Device, ReopenOptions
+from conceptlens.options.model import ReopenOptions
+from conceptlens.options.predictions import ErrorOptions
 
-NAMES, PREDICTIONS = "Names", "Predictions"
+NAMES = "Names"
 
 Overwrite = Annotated[bool | None, Flag("Replace a file that conceptlens did not write, or that was edited.")]
 # In Python also an `Encoder`.
@@ -41,18 +42,7 @@ class SimilarOptions(DistanceOptions, ReopenOptions, total=False):
     pass
 
 
-class PredictionOptions(TypedDict, total=False):
-    predictions: Annotated[
-        str | Path | Sequence[Mapping[str, Any]] | None,
-        Flag("A COCO results file, or `model` for the detector's own output.", PREDICTIONS, metavar="FILE"),
-    ]
-    min_score: Annotated[
-        float | None,
-        Flag("Predictions below this do not count. Default: the score with the best F1.", PREDICTIONS),
-    ]
-
-
-class ResultOptions(PredictionOptions, total=False):
+class ResultOptions(ErrorOptions, total=False):
     """What decides a study's results and findings."""
 
     names: Annotated[
@@ -61,7 +51,6 @@ class ResultOptions(PredictionOptions, total=False):
     encoder: EncoderName
     vocabulary: VocabularyFile
     crops: Annotated[int | None, Flag("The most crops to encode. Default: by the study's size.", NAMES)]
-    device: Device
 
 
 class ReportOptions(ResultOptions, total=False):

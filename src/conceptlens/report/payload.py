@@ -49,6 +49,7 @@ def payload(folder: StudyFolder, evidence: ShownSamples, pictures: Pictures) -> 
             "ids": [json.dumps(ids.tolist(), ensure_ascii=False) for ids in samples["annotation_ids"]],
             "area": _numbers(samples["area"], 6),
         },
+        "errors": evidence.errors and evidence.errors.payload(rows, list(pictures.samples)),
         "scenes": pictures.scenes,
         "pictures": [{"row": row, **record} for row, record in pictures.samples.items()],
     }

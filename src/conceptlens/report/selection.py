@@ -9,6 +9,7 @@ from pandas import DataFrame, Index
 
 from conceptlens.analysis.results import LayerResults, Name, SubConcept
 from conceptlens.findings.results import Results
+from conceptlens.report.errors import ShownErrors
 from conceptlens.stats.indexing import stratified
 
 MAP_POINTS = 4000  # a study up to this size is in the report whole
@@ -66,6 +67,8 @@ class ShownSamples:
             name: ShownInLayer(layer, results.suspects[name]) for name, layer in results.layers.items()
         }
         self.on_map = stratified(Index(results.concepts).get_indexer(samples["concept"]), MAP_POINTS, seed=0)
+        self.errors = ShownErrors(results.judged) if results.judged else None
+        self.error_groups = self.errors.groups() if self.errors else []
         self.weak_spots = [spot for spot in results.weak_spots or [] if spot.significant][:SECTIONS]
         self.slices = (results.weak_spots or [])[:CONCEPTS]
         self.twice = results.labelled_twice.head(CARDS)
@@ -83,17 +86,23 @@ class ShownSamples:
         """Rows in the order in which they get a picture: what the findings point at comes first."""
         findings = [row for finding in self.results.findings for row in finding.rows[:STRIP]]
         spots = [row for spot in self.weak_spots for row in spot.rows[:STRIP]]
+        errors = _in_turn(rows[:STRIP] for rows in self.error_groups)
         best = _in_turn(self.layers[self.results.best_layer].strips())
         others = _in_turn(strip for layer in self.layers.values() for strip in layer.strips())
         behind = _in_turn(finding.rows[:CARDS] for finding in self.results.findings)
         near = self.results.best.neighbours[np.asarray(findings, int), :NEIGHBOURS]
         on_map = np.random.default_rng(0).permutation(self.on_map)
-        rest = _in_turn([behind, others, on_map, near[near >= 0]])
-        return list(dict.fromkeys(map(int, chain(findings, spots, _pair_rows(self.twice), best, rest))))
+        rest = _in_turn(
+            [behind, _in_turn(rows[:CARDS] for rows in self.error_groups), others, on_map, near[near >= 0]]
+        )
+        return list(
+            dict.fromkeys(map(int, chain(findings, spots, errors, _pair_rows(self.twice), best, rest)))
+        )
 
     def shown(self) -> np.ndarray:
         """Every row that the page names or plots."""
         groups: list[Rows] = [each.rows for each in self.results.findings]
+        groups += self.error_groups
         groups += [spot.rows for spot in self.slices]
         groups += [group for layer in self.layers.values() for group in layer.groups()]
         labels = [self.twice_rows, *(layer.likely for layer in self.layers.values())]

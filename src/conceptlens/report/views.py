@@ -19,6 +19,7 @@ class View:
 # In the order of their tabs.
 VIEWS = (
     View("findings", "Findings"),
+    View("errors", "Errors", shown=lambda results: results.judged is not None),
     View("weak_spots", "Weak spots", shown=lambda results: results.weak_spots is not None),
     View("confusions", "Confusions", chart="matrix.js"),
     View("sub_concepts", "Sub-concepts"),

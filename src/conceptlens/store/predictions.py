@@ -39,6 +39,7 @@ class Choice:
     source: str = AUTOMATIC  # or MODEL, NONE, or an absolute path
     classes: list[list[Any]] = field(default_factory=list)  # pairs of a number and its class's name
     colours: list[list[int]] = field(default_factory=list)  # red, green, blue and the class's number
+    by_place: bool = False  # whether the numbers are only the names' places in a list
     min_score: float | None = None
 
     @property
@@ -54,6 +55,8 @@ class OutputHeader:
     task: str | None  # None for a model that makes no predictions
     class_names: list[str] | None = None
     class_count: int | None = None
+    size_given: bool = False  # whether the user chose the study's input size
+    feeding: dict[str, Any] | None = None  # the model options that are changed for them, once that is decided
     notes: list[str] = field(default_factory=list)
 
 
@@ -66,9 +69,13 @@ def _read(study: Path, name: str, kind: type[Record]) -> Record | None:
 
 
 def _write(study: Path, name: str, record: Choice | OutputHeader) -> None:
-    (study / FOLDER).mkdir(exist_ok=True)
-    with atomic(study / FOLDER / name) as temporary:
-        temporary.write_text(json.dumps(asdict(record), indent=1), "utf-8")
+    _write_text(study / FOLDER / name, json.dumps(asdict(record), indent=1))
+
+
+def _write_text(path: Path, text: str) -> None:
+    path.parent.mkdir(exist_ok=True)
+    with atomic(path) as temporary:
+        temporary.write_text(text, "utf-8")
 
 
 def read_choice(study: Path) -> Choice:
@@ -77,6 +84,15 @@ def read_choice(study: Path) -> Choice:
 
 def write_choice(study: Path, choice: Choice) -> None:
     _write(study, CHOICE, choice)
+
+
+def results_path(study: Path) -> Path:
+    """Where a list of COCO results from Python is kept."""
+    return study / FOLDER / "results.json"
+
+
+def write_results(study: Path, text: str) -> None:
+    _write_text(results_path(study), text)
 
 
 def read_header(study: Path) -> OutputHeader | None:

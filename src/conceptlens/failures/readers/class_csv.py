@@ -1,6 +1,7 @@
 """A classifier's predictions as a CSV file: for each image its class, or a number for every class."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -35,16 +36,17 @@ def read(truth: Truth, path: Path, classes: ClassList | None) -> PredictedClasse
     if not table or not table.rows:
         raise Unusable("it has no rows below a header with the column `file`")
     file = first_column(table.headings, FILE) or 0
-    answers, probabilities = _answers(truth, table, file)
-    answers["file"] = [row[file] for _, row in table.rows]
-    images = image_names.match_names(truth, set(answers["file"]), path)
-    image_names.check_some_image(truth, images, answers["file"].iat[0], path)
-    answers["image"] = [images.get(name) for name in answers["file"]]
-    outside = int(answers["image"].isna().sum())
-    answers = answers.dropna(subset="image").drop_duplicates(["image", "output"])
+    images = image_names.match_names(truth, {row[file] for _, row in table.rows}, path)
+    image_names.check_some_image(truth, images, table.rows[0][1][file], path)
+    rows = [(line, row) for line, row in table.rows if row[file] in images]
+    outside = len(table.rows) - len(rows)
+    answers, probabilities = _answers(truth, replace(table, rows=rows), file)
+    answers = answers.assign(image=[images[row[file]] for _, row in rows]).drop_duplicates(
+        ["image", "output"]
+    )
     if (again := answers["image"].duplicated()).any():
         raise Unusable(
-            f"there are several predictions for {answers.loc[again, 'file'].iat[0]}", "keep the best"
+            f"there are several predictions for {answers.loc[again, 'image'].iat[0]}", "keep the best"
         )
 
     outputs = (answers["output"].unique() if probabilities is None else probabilities.columns).tolist()

@@ -28,7 +28,10 @@ Reading = tuple[dict[Any, str], list[str]]  # the images that a file's ids or na
 
 
 def read(truth: Truth, path: Path, classes: ClassList | None) -> PredictedBoxes:
-    content = read_json(path, MAX_COLLECTION_BYTES)
+    return from_json(truth, read_json(path, MAX_COLLECTION_BYTES), path, classes)
+
+
+def from_json(truth: Truth, content: Any, path: Path, classes: ClassList | None) -> PredictedBoxes:
     whole = content if isinstance(content, dict) else {"annotations": content}
     entries = _entries(whole.get("annotations"), "predictions")
     boxes = _numbers([entry.get("bbox") or _mask_box(entry) for entry in entries], "bbox", (4,))

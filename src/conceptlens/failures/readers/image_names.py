@@ -34,7 +34,7 @@ def match_names(truth: Truth, names: Collection[str], source: Path) -> dict[str,
     A split in the name, or else in `source`, chooses among namesakes.
     """
     images: dict[str, set[str]] = {}
-    paths = truth.images.set_index("image")["path"].to_dict()
+    paths = {image: str(file.path) for image, file in truth.images.set_index("image")["file"].items()}
     for image, path in paths.items():
         for spelling in {*_spellings(image), *_spellings(path)}:
             images.setdefault(spelling, set()).add(image)

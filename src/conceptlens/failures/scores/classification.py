@@ -17,7 +17,7 @@ def judge_classes(truth: Truth, predicted: PredictedClasses) -> Evaluation:
         task="classification",
         value=float(right.mean()),
         source=predicted.source,
-        images=objects[["image", "split"]].drop_duplicates(ignore_index=True),
+        images=objects[["image", "split", "group"]].drop_duplicates(ignore_index=True),
         concepts=concept_table(right.groupby(objects["concept"]).mean(), objects),
         confusions=confusion_table(objects.assign(count=1)),
         objects=objects,

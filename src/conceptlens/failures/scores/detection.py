@@ -54,7 +54,7 @@ def judge_boxes(truth: Truth, predicted: PredictedBoxes, min_score: float | None
         task="detection",
         value=float(precision.mean()),
         source=predicted.source,
-        images=truth.images[["image", "split"]],
+        images=truth.images[["image", "split", "group"]],
         concepts=concept_table(pd.Series(precision.mean(1), concepts), objects, false["concept"]),
         confusions=confusion_table(objects.assign(count=1)),
         objects=objects,

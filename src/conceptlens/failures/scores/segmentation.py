@@ -88,7 +88,7 @@ def judge_masks(truth: Truth, predicted: PredictedMasks, concepts: frozenset[str
         task="segmentation",
         value=float(ious.mean()),
         source=predicted.source,
-        images=truth.images[["image", "split"]],
+        images=truth.images[["image", "split", "group"]],
         concepts=concept_table(ious, objects),
         confusions=confusion_table(by_image.assign(taken_for=wrong)),
         objects=objects,

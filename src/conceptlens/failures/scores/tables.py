@@ -6,7 +6,7 @@ import pandas as pd
 from conceptlens.failures.evaluation import BOX, PREDICTED_BOX
 from conceptlens.failures.truth import Truth
 
-LABEL_COLUMNS = ["key", "image", "split", "concept", "annotation_id", "area", *BOX]
+LABEL_COLUMNS = ["key", "image", "split", "group", "concept", "annotation_id", "area", *BOX]
 OUTCOME_COLUMNS = ["outcome", "missed", "taken_for", "error", "score", "iou", "recall", *PREDICTED_BOX]
 
 
@@ -15,8 +15,8 @@ def object_table(truth: Truth, judged: pd.DataFrame) -> pd.DataFrame:
     judged = judged[~judged["crowd"] & ~judged["difficult"]].reset_index(drop=True)
     missed, confused = judged["missed"].to_numpy(bool), judged["taken_for"].notna().to_numpy()
     error = np.where(confused, "class", judged.get("error", "miss"))
+    judged = judged.join(truth.images.set_index("image")[["split", "group"]], on="image")
     return judged.assign(
-        split=judged["image"].map(truth.images.set_index("image")["split"]),
         outcome=np.select([confused, missed], ["confused", "missed"], "found"),
         error=pd.Series(error, dtype=object).where(missed, None),
     ).reindex(columns=[*LABEL_COLUMNS, *OUTCOME_COLUMNS])

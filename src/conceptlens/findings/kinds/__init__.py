@@ -9,7 +9,13 @@ from conceptlens.findings.finding import Kind
 
 # The modules, in the order of their findings in a report.
 MODULES = (
+    "score",
+    "training_images",
+    "failing_concepts",
+    "model_confusions",
     "weak_spots",
+    "costliest_error",
+    "false_detections",
     "no_structure",
     "confusions",
     "suspect_labels",

@@ -1,6 +1,7 @@
 // Downloads samples as CSV.
 import { sample } from "data.js";
 import { element } from "dom.js";
+import { OUTCOME_COLUMNS, outcomeCells } from "outcomes.js";
 
 const COLUMNS = ["image", "concept", "annotation_ids", "area", "layer", "fit_iou", "status", "sub_concept", "suggested", "score"];
 
@@ -11,13 +12,18 @@ function cell(value) {
   return `"${text.replaceAll('"', '""')}"`;
 }
 
-export function download(rows, layer) {
-  const lines = rows.map(row => sample(row, layer)).map(each => [
-    each.image, each.concept, each.ids, each.area, layer.name, each.iou, each.status, each.group, each.suggested, each.score,
-  ].map(cell));
+export function saveCsv(name, columns, lines) {
   // The byte-order mark tells Excel that this is UTF-8.
-  const text = "\ufeff" + [COLUMNS, ...lines].map(line => line.join(",") + "\r\n").join("");
+  const text = "\ufeff" + [columns, ...lines.map(line => line.map(cell))].map(line => line.join(",") + "\r\n").join("");
   const href = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
-  element("a", { href, download: "selection.csv" }).click();
+  element("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+export function download(rows, layer) {
+  saveCsv("selection.csv", [...COLUMNS, ...OUTCOME_COLUMNS], rows.map(row => {
+    const each = sample(row, layer);
+    const own = [each.image, each.concept, each.ids, each.area, layer.name, each.iou, each.status, each.group, each.suggested, each.score];
+    return [...own, ...outcomeCells(row)];
+  }));
 }

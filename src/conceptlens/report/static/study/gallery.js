@@ -14,8 +14,9 @@ function tags(rows) {
     counts.length > TAGS && element("span.small.muted", {}, `and ${counted(counts.length - TAGS, "more concept")}`));
 }
 
-function tiles(rows) {
+function tiles(rows, predicted) {
   const grid = element("div.gallery");
+  grid.toggleAttribute("data-predictions", predicted);
   const more = element("button.button", { onclick: extend }, "Show more");
   function extend() {
     grid.append(...rows.slice(grid.children.length, grid.children.length + PAGE).map(row => tile(row)));
@@ -26,7 +27,7 @@ function tiles(rows) {
 }
 
 /** `total` counts the members that the file leaves out too. With `pairs`, the samples are shown two by two. */
-export function galleryPage({ title, text, pairs, rows = [...new Set(pairs.flat())], total = rows.length }, layer) {
+export function galleryPage({ title, text, pairs, rows = [...new Set(pairs.flat())], total = rows.length, predicted = false }, layer) {
   const pictured = rows.filter(pictureOf), bare = rows.filter(row => !pictureOf(row));
   const gaps = [
     total > rows.length && `This file lists ${whole(rows.length)} of these ${whole(total)} samples.`,
@@ -41,6 +42,6 @@ export function galleryPage({ title, text, pairs, rows = [...new Set(pairs.flat(
     gaps.length > 0 && element("p.notice.small", {}, gaps.join(" ")),
     pairs
       ? element("div.pairs", {}, pairs.map(pair => element("div.joined", {}, pair.map(row => tile(row)))))
-      : [tags(rows), ...tiles([...pictured, ...bare])],
+      : [tags(rows), ...tiles([...pictured, ...bare], predicted)],
   ].flat();
 }

@@ -1,4 +1,5 @@
 // Starts the report: paints the tiles, draws the open view's chart, and says what a click does.
+import { saveCsv } from "csv.js";
 import { data, rowsOf } from "data.js";
 import { all } from "dom.js";
 import { showGallery, showSample } from "drawer.js";
@@ -14,8 +15,12 @@ const CLICKS = {
     location.hash = node.getAttribute("href");
   },
   ".tile": node => showSample(Number(node.dataset.row), Boolean(node.closest("#drawer"))),
-  "[data-rows]": ({ dataset: { title, rows, total } }) => showGallery({ title, rows: rows.split(" ").map(Number), total: Number(total) }),
+  "[data-rows]": node => {
+    const { title, rows, total } = node.dataset, predicted = Boolean(node.closest("[data-predictions]"));
+    showGallery({ title, rows: rows.split(" ").map(Number), total: Number(total), predicted });
+  },
   "[data-concept]": ({ dataset: { concept } }) => showGallery({ title: data.concepts[concept], rows: rowsOf(Number(concept)), total: data.counts[concept] }),
+  "[data-false-detections]": () => saveCsv("false-detections.csv", data.errors.falseDetections.columns, data.errors.falseDetections.lines),
   ".sort": node => sortBy(node.parentNode),
 };
 

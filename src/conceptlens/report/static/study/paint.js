@@ -1,6 +1,7 @@
 // Draws a sample on a canvas: its photograph, its mask and its projection.
 import { data, pictureOf, projection } from "data.js";
 import { element } from "dom.js";
+import { paintPrediction } from "outcomes.js";
 
 const MASK = "#ffe14d";
 const NO_PHOTOGRAPH = "#7b8798";
@@ -96,22 +97,28 @@ function sayMissing(canvas) {
   context.fillText("in this file", canvas.width / 2, canvas.height / 2 + 24);
 }
 
+/** Draws the prediction, if it is wanted, and the label's outline over it. */
+async function mark(context, row, width, { predicted, withText }) {
+  if (predicted) await paintPrediction(context, row, pictureOf(row).size, withText);
+  outline(context, pictureOf(row), width);
+}
+
 /** A square around the object. */
-export async function paintCloseUp(canvas, row, side = 208) {
+export async function paintCloseUp(canvas, row, side = 208, predicted = false) {
   canvas.width = canvas.height = side;
   const picture = pictureOf(row);
-  if (picture) outline(await photograph(canvas, picture, picture.window, true), picture, side / 90);
+  if (picture) await mark(await photograph(canvas, picture, picture.window, true), row, side / 90, { predicted });
   else sayMissing(canvas);
   canvas.dataset.painted = "";
 }
 
-/** The whole image with its mask, or with its projection in `layer`. */
-export async function paintScene(canvas, row, side, layer = null) {
+/** The whole image with its mask and perhaps its prediction, or with its projection in `layer`. */
+export async function paintScene(canvas, row, side, layer = null, predicted = false) {
   const picture = pictureOf(row);
   const [width, height] = picture.size.map(length => Math.ceil(length * side / Math.max(...picture.size)));
   Object.assign(canvas, { width, height });
   const context = await photograph(canvas, picture, [0, 0, ...picture.size], false);
   if (layer) context.drawImage(heat(projection(row, layer), width, height), 0, 0, ...picture.size);
-  else outline(context, picture, side / 200);
+  else await mark(context, row, predicted ? side / 300 : side / 200, { predicted, withText: true });
   canvas.dataset.painted = "";
 }

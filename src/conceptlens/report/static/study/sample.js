@@ -2,6 +2,7 @@
 import { download } from "csv.js";
 import { data, neighbours, pictureOf, sample } from "data.js";
 import { element, fixed, percent } from "dom.js";
+import { outcomeFacts, predictionCaption } from "outcomes.js";
 import { paintCloseUp, paintScene } from "paint.js";
 import { tile } from "tiles.js";
 
@@ -13,13 +14,16 @@ function figure(id, caption, paint) {
 
 function pictures(row, layer, { iou }) {
   if (!pictureOf(row)) return null;
+  const caption = predictionCaption(row);
   return element("div.views", {},
+    caption && figure("prediction", caption, canvas => paintScene(canvas, row, 800, null, true)),
     figure("mask", "Mask", canvas => paintScene(canvas, row, 420)),
     figure("projection", `Projection, IoU ${fixed(iou)}`, canvas => paintScene(canvas, row, 420, layer)));
 }
 
-function facts(layer, { ids, area, group, context, status, suggested, score, likely }) {
+function facts(row, layer, { ids, area, group, context, status, suggested, score, likely }) {
   const lines = [
+    ...outcomeFacts(row),
     ["Annotation ids", ids.length > 90 ? `${ids.slice(1, 80)}…` : ids.slice(1, -1)],
     ["Size", `${percent(area)} of the image`],
     ["Layer", layer.name],
@@ -42,12 +46,12 @@ function nearest(row, layer) {
 export function samplePage(row, layer) {
   const known = sample(row, layer);
   const closeUp = element("canvas", { role: "img", ariaLabel: "Close-up" });
-  paintCloseUp(closeUp, row, 300);
+  paintCloseUp(closeUp, row, 300, true);
   return [
     element("div.spread", {},
       element("div", {}, element("h2", {}, known.concept), element("p.small.muted", {}, known.image)),
       element("button.link", { onclick: () => download([row], layer) }, "Download CSV")),
-    element("div.portrait", {}, closeUp, facts(layer, known)),
+    element("div.portrait", {}, closeUp, facts(row, layer, known)),
     pictures(row, layer, known),
     element("h3", {}, `Nearest neighbours, by ${data.distance} distance`),
     nearest(row, layer),
