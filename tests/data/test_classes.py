@@ -174,3 +174,12 @@ def test_a_tables_only_other_column_holds_labels_if_they_repeat(tmp_path):
 def test_names_that_may_be_one_class_are_pointed_out(tmp_path):
     read = Read(write(exports.csv_classes(tmp_path), "a.jpg,path\nb.jpg,Path."))
     assert len(read.masks) == 2 and "kept apart: Path. and path" in read.notes
+
+
+def test_splits_that_were_unpacked_into_a_folder_of_their_own_name(tmp_path):
+    names = ("seg_train/seg_train/a/1.jpg", "seg_train/seg_train/b/1.jpg", "seg_pred/seg_pred/1.jpg")
+    read = Read(images(tmp_path, *names))
+    assert [each[1:] for each in found(read)] == [
+        ("train", "a"),
+        ("train", "b"),
+    ] and "no class folder" in read.notes

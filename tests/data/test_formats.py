@@ -151,8 +151,12 @@ def test_images_elsewhere(tmp_path, writer):
     elsewhere = tmp_path / "far" / "away"
     elsewhere.mkdir(parents=True)
     for stem in SCENE:
-        shutil.move(image_file(tmp_path / "labelled", stem), elsewhere)
-    options = {"images": elsewhere, "format": "class-folders" if writer is exports.class_folders else None}
+        image = image_file(tmp_path / "labelled", stem)
+        shutil.move(image.parent if writer is exports.mvtec else image, elsewhere)
+    options = {
+        "images": elsewhere,
+        "format": WRITERS[writer] if writer in (exports.class_folders, exports.mvtec) else None,
+    }
     if writer in WITHOUT_IMAGES_OPTION:
         with pytest.raises(ConceptLensError, match="Leave out --images"):
             Read(tmp_path / "labelled" / "set", **options)

@@ -36,12 +36,21 @@ def test_names_may_differ_by_a_prefix_a_suffix_or_a_folder(tmp_path, image, mask
     assert regions == {True: 2, False: 1} and "skipped" not in read.notes
 
 
-def test_files_with_other_numbers_or_names_are_not_paired(tmp_path):
-    for place, (image, mask) in enumerate([("img_1", "mask_2"), ("frame_cat", "frame_dog")]):
-        write(tmp_path / str(place) / "images" / f"{image}.jpg", photo())
-        write(tmp_path / str(place) / "masks" / f"{mask}.png", class_ids("a"))
-        with pytest.raises(ConceptLensError, match="image without a mask"):
-            Read(tmp_path / str(place))
+@pytest.mark.parametrize(
+    ("images", "masks"),
+    [
+        (["img_1"], ["mask_2"]),
+        (["frame_cat"], ["frame_dog"]),
+        (["test/1", "test/2"], ["val/1", "val/2"]),
+        (["1", "2"], ["car/1", "bus/2"]),
+    ],
+)
+def test_other_numbers_names_splits_and_classes_are_not_paired(tmp_path, images, masks):
+    for image, mask in zip(images, masks, strict=True):
+        write(tmp_path / "images" / f"{image}.jpg", photo())
+        write(tmp_path / "masks" / f"{mask}.png", class_ids("a"))
+    with pytest.raises(ConceptLensError, match="has the name of an image"):
+        Read(tmp_path)
 
 
 def test_segnets_folders_with_splits(tmp_path):
@@ -145,7 +154,13 @@ def test_yolo_labels_in_another_folder_or_named_with_the_images_suffix(tmp_path)
         label.rename(label.with_suffix(".jpg.txt"))
     assert Read(file).shows() and "skipped" not in Read(file).notes
     shutil.move(tmp_path / "labels", tmp_path / "annotations")
-    assert Read(file).shows()
+    assert Read(file).shows() and "labels were found by their names" in Read(file).notes
+    (tmp_path / "annotations" / "val").rename(tmp_path / "annotations" / "train")
+    with pytest.raises(ConceptLensError, match="2 × image without labels"):
+        Read(file)
+    shutil.move(tmp_path / "annotations", tmp_path / "runs" / "detect" / "predict")
+    with pytest.raises(ConceptLensError, match="has a YOLO text file"):
+        Read(file)
 
 
 @pytest.mark.parametrize(

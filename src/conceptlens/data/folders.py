@@ -76,6 +76,9 @@ def walk(folder: Path, suffixes: Collection[str] | None, depth: int = 32) -> Ite
 
 
 def relative_name(path: Path, folder: Path) -> str:
+    below = path.parts[len(folder.parts) :]
+    if below and ".." not in below and path.parts[: len(folder.parts)] == folder.parts:
+        return "/".join(below)  # the usual case, for which relpath is ten times slower
     return Path(os.path.relpath(path, folder)).as_posix()
 
 

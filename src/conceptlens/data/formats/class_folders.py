@@ -1,5 +1,6 @@
 """Class folders, `CLASS/image.jpg` or `SPLIT/CLASS/image.jpg`, as torchvision's ImageFolder reads them."""
 
+from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 
@@ -24,7 +25,7 @@ def _unwrapped(folder: Path) -> Path:
     """Goes down while there is one subfolder that holds further ones, as unpacking an archive leaves them."""
     for _ in range(4):
         found = _with_images(folder)
-        if len(found) != 1 or not _with_images(found[0]):
+        if len(found) != 1 or not (found[0].name == folder.name or _with_images(found[0])):
             break
         folder = found[0]
     return folder
@@ -37,7 +38,7 @@ def _parts(root: Path) -> list[Path]:
     """
     found = _with_images(root)
     named = [each for each in found if splits.of_folder(each.name)]
-    has_splits = len(named) == len(found) or any(len(_with_images(each)) > 1 for each in named)
+    has_splits = len(named) == len(found) or any(len(_with_images(_unwrapped(each))) > 1 for each in named)
     return [_unwrapped(each) for each in found] if has_splits else [root]
 
 
@@ -61,6 +62,19 @@ def _refuse_masks(folders: list[Path]) -> None:
             )
 
 
+def _note_unread(source: Source, root: Path, parts: list[Path], names: Iterable[str], notes: Tally) -> None:
+    """Images outside the class folders, and files that may be labels of another kind."""
+    for folder in dict.fromkeys([root, *parts]):
+        for image in walk(folder, SUFFIXES, depth=1):
+            Unusable("image in no class folder").count(notes, relative_name(image, root))
+    stems = {name.rpartition(".")[0] for name in names}
+    for file in source.files((".json", ".xml", ".txt", ".csv"), depth=5):
+        if file.suffix == ".csv" or relative_name(file.with_suffix(""), root) in stems:
+            notes.add(
+                "file that is not read, because the folders are the classes", relative_name(file, source.path)
+            )
+
+
 def _read(source: Source, request: Request) -> Dataset:
     root, notes = _unwrapped(source.path), Tally()
     parts = _parts(root)
@@ -77,14 +91,7 @@ def _read(source: Source, request: Request) -> Dataset:
         raise ConceptLensError(
             f"{source.path} holds no class folders. Put each class's images in a subfolder."
         )
-    for image in (
-        image for folder in dict.fromkeys([root, *parts]) for image in walk(folder, SUFFIXES, depth=1)
-    ):
-        Unusable("image in no class folder").count(notes, relative_name(image, root))
-    stems = {name.rpartition(".")[0] for name in labels}
-    for file in source.files((".json", ".xml", ".txt", ".csv"), depth=5):
-        if file.suffix == ".csv" or relative_name(file.with_suffix(""), root) in stems:
-            notes.add("file that is not read, because the folders are the classes", relative_name(file, root))
+    _note_unread(source, root, parts, labels, notes)
     concepts, categories = class_lists.name_labels(sorted({label for _, label in labels.values()}), request)
 
     def draw(name: str, found: tuple[str, str], tally: Tally) -> Canvas:

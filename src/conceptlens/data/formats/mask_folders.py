@@ -34,13 +34,13 @@ def _in_mask_folder(name: str) -> bool:
 
 
 def looks_like_mask(path: Path) -> bool:
-    """Whether nearly all pixels are like their neighbours and in few shades, unlike a photograph's."""
+    """Whether nearly all pixels equal their neighbours, unlike a photograph's. A JPEG needs two tones."""
     with suppress(Unusable):
         tones = read_tones(path)
         levels = tones.brightness // 32 if tones.lossy else tones.brightness
-        counts = np.sort(np.unique(levels[::4, ::4], return_counts=True)[1])
-        few = counts[-(2 if tones.lossy else 64) :].sum() > 0.95 * counts.sum()
-        return bool(few and np.mean(levels[1:] == levels[:-1]) > 0.85)
+        areas = np.sort(np.unique(levels[::4, ::4], return_counts=True)[1])
+        two_tones = areas[-2:].sum() > 0.95 * areas.sum()
+        return bool((two_tones or not tones.lossy) and np.mean(levels[1:] == levels[:-1]) > 0.85)
     return False
 
 
@@ -93,16 +93,21 @@ def read_pairs(
     return replace(dataset, categories=reader.classes.categories, kind=reader.kind)
 
 
-def _read(source: Source, request: Request) -> Dataset:
-    folder, image_folder, notes = source.path, request.images, Tally()
-    files = list(walk(folder, SUFFIXES))
-    found = [path for path in files if _in_mask_folder(relative_name(path, folder))]
-    found = found or [path for path in files if path.stem.lower().endswith("_mask")]
-    found = found or [path for path in files if _MASK_NAME.search(path.stem)]
-    is_masks_own = len(found) in (0, len(files)) and all(
-        not _role(relative_name(each, folder)) for each in files
+def _masks_among(files: list[Path], folder: Path) -> list[Path]:
+    """Those in a folder of masks, or else those that are named as masks."""
+    return (
+        [path for path in files if _in_mask_folder(relative_name(path, folder))]
+        or [path for path in files if path.stem.lower().endswith("_mask")]
+        or [path for path in files if _MASK_NAME.search(path.stem)]
     )
-    if is_masks_own:
+
+
+def _read(source: Source, request: Request) -> Dataset:
+    folder, image_folder = source.path, request.images
+    files = list(walk(folder, SUFFIXES))
+    found = _masks_among(files, folder)
+    has_roles = any(_role(relative_name(each, folder)) for each in files)
+    if is_masks_own := not has_roles and len(found) in (0, len(files)):
         found, image_folder = files, image_folder or _images_beside(folder)
     taken = set(found)
     images = [each for each in (walk(image_folder, SUFFIXES) if image_folder else files) if each not in taken]
@@ -111,10 +116,11 @@ def _read(source: Source, request: Request) -> Dataset:
             f"{folder} holds no {'images' if found else 'masks'}. Put the images in images/ and their masks "
             "in masks/, or give the images' folder with --images."
         )
-    pairs = PairedFiles(keyed(images, image_folder or folder), keyed(found, folder), notes)
-    if not pairs.count and image_folder and not any(map(looks_like_mask, found[:4])):
+    pairs = PairedFiles(keyed(images, image_folder or folder), keyed(found, folder), Tally())
+    if not pairs.count:
         raise ConceptLensError(
-            f"{folder} holds no masks of the images in {image_folder}. For class folders, leave out --images."
+            f"No mask, such as {found[0]}, has the name of an image, such as {images[0]}. Give each image "
+            "one mask of its name that holds all its classes or objects. Class folders need no --images."
         )
     classes = class_lists.find(folder, request)
     if not classes.names and is_masks_own and MASK_FOLDER.search(folder.name):

@@ -68,24 +68,31 @@ def _by_ending(label: str, images: Mapping[str, object]) -> str | None:
     return next((form for form in forms if form in images), None)
 
 
+def _unmatched_folders(
+    images: Stems, labels: Stems, matched: Iterable[str]
+) -> Iterator[tuple[list[str], list[str]]]:
+    """The images and label files of folders that belong together, though none of their names fit."""
+    image_folders, label_folders = _by_folder(images.files), _by_folder(labels.files)
+    taken = {key.rpartition("/")[0] for key in matched}
+    for folder in sorted(image_folders.keys() & label_folders.keys() - taken):
+        yield image_folders[folder], label_folders[folder]
+    # The folders' own names may differ too, as `PNGImages` and `PedMasks` do. Several folders of labels must
+    # then be splits: they could also be classes, which pairing them would merge.
+    lone = sorted(label_folders.keys() - image_folders.keys())
+    free = sorted(image_folders.keys() - label_folders.keys())
+    if not taken and len(set(map(splits.split_of, lone))) == len(lone):
+        for folder in lone:
+            split = splits.split_of(folder)
+            fitting = (each for each in free if split is None or splits.split_of(each) in (None, split))
+            if keys := [key for each in fitting for key in image_folders[each]]:
+                yield keys, label_folders[folder]
+
+
 def _match(images: Stems, labels: Stems, notes: Tally) -> dict[str, str]:
     """Each label file's key → its image's key. Looser rules apply only where no name in a folder fits."""
     matched = {key: image for key in labels.files if (image := _by_ending(key, images.files))}
-    image_folders, label_folders = _by_folder(images.files), _by_folder(labels.files)
-    taken = {key.rpartition("/")[0] for key in matched}
-    free_images = [key for folder, keys in image_folders.items() if folder not in taken for key in keys]
-    elsewhere = [key for folder, keys in label_folders.items() if folder not in image_folders for key in keys]
-    groups = [
-        (image_folders[each], keys)
-        for each, keys in label_folders.items()
-        if each in image_folders and each not in taken
-    ]
-    if free_images and elsewhere:  # the folders' names differ, as `PNGImages` and `PedMasks` do
-        groups.append(
-            ([key for key in free_images if key.rpartition("/")[0] not in label_folders], elsewhere)
-        )
-    for image_keys, label_keys in groups:
-        if image_keys and (found := _by_affixes(image_keys, label_keys)):
+    for image_keys, label_keys in _unmatched_folders(images, labels, list(matched)):
+        if found := _by_affixes(image_keys, label_keys):
             label, image = min(found.items())
             example = f"{images.files[image][0].name} with {labels.files[label][0].name}"
             notes.add("folder whose files are paired by the part of their names that they share", example)

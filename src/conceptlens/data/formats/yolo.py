@@ -12,7 +12,7 @@ from conceptlens.data import class_lists, shapes, splits
 from conceptlens.data.canvas import SCORED, Canvas, scanner
 from conceptlens.data.class_lists import ClassList
 from conceptlens.data.dataset import Dataset, Region, Request, Tally, Unusable
-from conceptlens.data.folders import is_file
+from conceptlens.data.folders import is_file, walk
 from conceptlens.data.formats import unread
 from conceptlens.data.formats.base import Format, Source
 from conceptlens.data.formats.yolo_layout import Labels, has_labels, list_items, read_settings, settings_file
@@ -71,6 +71,24 @@ def _draw_file(canvas: Canvas, file: Path, classes: ClassList, keypoints: bool) 
         canvas.note(SCORED)
 
 
+def _labels(source: Source, images: list[Path], request: Request, notes: Tally) -> Labels:
+    if request.images:
+        return Labels(walk(source.folder, {".txt"}))
+    if any(map(usual := Labels(), images)):
+        return usual
+    folder = Source(source.folder)
+    unread.refuse_known(folder)
+    # Not deeper, where Ultralytics saves predictions in `runs/`.
+    stems = {name for image in images for name in (image.stem, image.name)}
+    if not (files := [file for file in folder.files({".txt"}, depth=3) if file.stem in stems]):
+        raise ConceptLensError(
+            f"No image of {source.path}, such as {images[0]}, has a YOLO text file. Put them in labels/ "
+            "beside images/. If the images are sorted into class folders, give the folder that holds those."
+        )
+    notes.add("folder in which the labels were found by their names", str(files[0].parent))
+    return Labels(files)
+
+
 def _read(source: Source, request: Request) -> Dataset:
     """The source is a data.yaml, a folder with one or with a class list, or the folder of one split."""
     path = source.path
@@ -82,10 +100,7 @@ def _read(source: Source, request: Request) -> Dataset:
     if not classes.names:
         notes.add(class_lists.UNNAMED, path.name)
     items = list_items(home, own, settings, request, notes)
-    labels = Labels(source.folder, by_name=request.images is not None)
-    if not request.images and not any(labels(image) for _, (image, _) in items):
-        unread.refuse_known(Source(home))
-        labels = Labels(source.folder, by_name=True)  # they are in a folder of another name
+    labels = _labels(source, [image for _, (image, _) in items], request, notes)
 
     def draw(name: str, item: tuple[Path, str | None], tally: Tally) -> Canvas:
         image, split = item

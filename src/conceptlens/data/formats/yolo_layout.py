@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -100,20 +100,25 @@ def images_in(source: Path, home: Path) -> Iterator[Path]:
 
 
 class Labels:
-    """PairedFiles images with their text files: in `labels` in place of `images`, or beside them, or by name."""
+    """Pairs images with their text files: in `labels` in place of `images`, or beside them, or by name."""
 
-    def __init__(self, home: Path, by_name: bool) -> None:
+    def __init__(self, by_name: Iterable[Path] = ()) -> None:
         self._find = Finder()
-        self._named = Stems((file.stem, file) for file in walk(home, {".txt"})) if by_name else Stems([])
+        self._named = Stems((file.stem, file) for file in by_name)
 
     def __call__(self, image: Path) -> Path | None:
         for name in (f"{image.stem}.txt", f"{image.name}.txt"):
             if near := self._find(label_place(image.parent), name) or self._find(image.parent, name):
                 return near
-        within = next(
-            (each.name for each in image.parents[:2] if splits.of_folder(each.name)), image.parent.name
-        )
-        return self._named.get(image.stem, within) or self._named.get(image.name, within)
+        own = _split_folder(image)
+        within = own or image.parent.name
+        file = self._named.get(image.stem, within) or self._named.get(image.name, within)
+        theirs = file and _split_folder(file)
+        return None if own and theirs and splits.of_folder(own) != splits.of_folder(theirs) else file
+
+
+def _split_folder(file: Path) -> str | None:
+    return next((each.name for each in file.parents[:2] if splits.of_folder(each.name)), None)
 
 
 def _count_orphans(folders: list[Path], images: list[Path], notes: Tally) -> None:
