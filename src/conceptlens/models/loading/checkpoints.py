@@ -17,7 +17,6 @@ from conceptlens.models.failures import explained
 from conceptlens.models.loading import unpickling
 from conceptlens.models.loading.unpickling import StandIn
 from conceptlens.models.loading.weights import State, is_average
-from conceptlens.models.loading.weights import load as load
 from conceptlens.progress import note
 
 #: Where a checkpoint keeps the weights, in the order of preference.
