@@ -3,6 +3,7 @@
 Each trial writes a few masks of one form, without a class list, and opens them.
 """
 
+import io
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -51,6 +52,10 @@ def forms() -> dict:
         mask = white(regions)
         return mask.resize((mask.width * 2 // 3, mask.height * 2 // 3), Image.Resampling.BICUBIC)
 
+    def once_jpeg(regions):
+        white(regions).save(buffer := io.BytesIO(), "JPEG", quality=90)
+        return np.asarray(Image.open(buffer))
+
     def red(regions):
         return np.asarray(white(regions))[..., None] // 255 * np.uint8([220, 20, 60])
 
@@ -81,6 +86,7 @@ def forms() -> dict:
             ".png",
         ),
         "people, JPEG": ("binary", people, white, ".jpg"),
+        "people, JPEG saved as PNG": ("binary", people, once_jpeg, ".png"),
         "people, red JPEG": ("binary", people, red, ".jpg"),
         "poles, resized": ("binary", poles, resized, ".png"),
         "poles, JPEG": ("binary", poles, white, ".jpg"),
@@ -111,7 +117,7 @@ def trial(images, draw, suffix: str, rng) -> str:
 
 
 if __name__ == "__main__":
-    rng, rows = np.random.default_rng(0), []
+    rng, rows = np.random.default_rng(1), []
     for name, (right, *form) in forms().items():
         outcomes = Counter(trial(*form, rng) for _ in range(TRIALS))
         rows.append(

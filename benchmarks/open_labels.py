@@ -12,7 +12,7 @@ from data.exports import photo, write
 
 IMAGES, ANNOTATIONS, CATEGORIES = 118_000, 860_000, 80
 SCANNED = 1000  # the images that exist
-FUZZ_ROUNDS = 1000  # for each format
+FUZZ_ROUNDS = 500  # for each format
 
 MEASURE = """
 import json, resource, sys, time

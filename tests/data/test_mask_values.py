@@ -1,5 +1,7 @@
 """What the numbers in masks stand for: classes, objects, or the two tones of a binary mask."""
 
+import io
+
 import numpy as np
 import pytest
 import tifffile
@@ -47,6 +49,11 @@ def with_specks(place):
     return pixels
 
 
+def once_jpeg(place):
+    white(place).save(buffer := io.BytesIO(), "JPEG", quality=90)
+    return np.asarray(Image.open(buffer))
+
+
 def in_colour(mask, colour):
     return (np.asarray(mask, float)[..., None] * colour).astype(np.uint8)
 
@@ -71,6 +78,7 @@ BINARY = {
     "halved": (lambda place: white(place, 2).reduce(2), ".png"),
     "resampled": (lambda place: white(place, 3).resize(SIZE[::-1], Image.Resampling.LANCZOS), ".png"),
     "blurred": (lambda place: white(place).filter(ImageFilter.GaussianBlur(2)), ".png"),
+    "once a JPEG": (once_jpeg, ".png"),
     "specks": (with_specks, ".png"),
     "16-bit": (lambda place: disc(place).astype(np.uint16) * 65535, ".png"),
     "255 in 16 bits": (lambda place: disc(place).astype(np.uint16) * 255, ".png"),

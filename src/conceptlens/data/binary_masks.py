@@ -53,7 +53,15 @@ def read_tones(path: Path) -> Tones:
         pixels = (pixels * (255 if lossy and pixels.max() <= 1 else 1)).round().astype(np.int32)
     if pixels.ndim == 3 and _is_grey(pixels):
         pixels = pixels[..., 0]
-    return Tones(np.atleast_3d(pixels), lossy)
+    return Tones(np.atleast_3d(pixels), lossy or _was_jpeg(pixels))
+
+
+def _was_jpeg(pixels: np.ndarray) -> bool:
+    """Whether white is spread over many shades, as in a JPEG that was saved again in a lossless format."""
+    if pixels.dtype != np.uint8 or pixels.ndim != 2 or not ((pixels >= 224) & (pixels < 255)).any():
+        return False
+    counts = np.bincount(pixels.ravel(), minlength=256)
+    return bool(np.count_nonzero(counts[224:]) > 4 and counts[32:224].sum() < counts[224:].sum())
 
 
 def _is_grey(pixels: np.ndarray) -> bool:

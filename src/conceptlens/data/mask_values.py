@@ -161,6 +161,25 @@ def _numbers_objects(
     return None if counts >= 3 or most >= 8 else False
 
 
+def _holds_objects(
+    sample: Sequence[np.ndarray], areas: Sequence[Counter[int]], classes: ClassList, name: str
+) -> bool:
+    """Whether the masks number objects. Raises the question to the user where that is open."""
+    concepts = _concepts(classes)
+    if len(concepts) > 1 or classes.colours:
+        return False
+    present = [sorted(each) for each in areas]
+    objects = _numbers_objects(sample, present, one_name=bool(concepts))
+    lone_name = classes.by_place and len(classes.names) == 1
+    unexplained = lone_name and {id for ids in present for id in ids} - {0, 1, *id_maps.VOID_IDS}
+    if objects is None or (unexplained and not objects):
+        raise ConceptLensError(
+            f"The ids in the masks of {name} may be classes, or may number the objects of one class. Say "
+            "which with --mask-values classes or objects, or name each id with --class-names."
+        )
+    return objects
+
+
 def _is_grey_scale(ids: Sequence[int]) -> bool:
     """Whether ids are grey levels such as 0, 128 and 255, and not small numbers with 255 for void."""
     levels = sorted({0, *ids})
@@ -227,22 +246,12 @@ def decide(
     if standard and not classes.names:
         notes.add("no class list was found, so the ids are the format's own (or give --class-names)", name)
         return MaskReader("classes", ClassList(standard.names, standard=True), palette=palette)
-
     grey = _grey_ids(sample)
     areas_by_mask = [id_maps.areas(ids) for ids in grey]
     areas = sum(areas_by_mask, Counter[int]())
-    concepts = _concepts(classes)
-    if values is None and not standard and len(concepts) <= 1 and not classes.colours:
-        objects = _numbers_objects(grey, [sorted(each) for each in areas_by_mask], bool(concepts))
-        if objects:
-            notes.add("each mask numbers its objects, which are one concept (or give --mask-values)", name)
-            return declared("objects", classes)
-        lone_name = classes.by_place and len(classes.names) == 1
-        if objects is None or (lone_name and areas.keys() - {0, 1, *id_maps.VOID_IDS}):
-            raise ConceptLensError(
-                f"The ids in the masks of {name} may be classes, or may number the objects of one class. Say "
-                "which with --mask-values classes or objects, or name each id with --class-names."
-            )
+    if values is None and not standard and _holds_objects(grey, areas_by_mask, classes, name):
+        notes.add("each mask numbers its objects, which are one concept (or give --mask-values)", name)
+        return declared("objects", classes)
     if not classes.names:
         notes.add(_UNNAMED, name)
         return MaskReader("classes", _unnamed(areas, notes, name))

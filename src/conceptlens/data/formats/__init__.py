@@ -72,7 +72,7 @@ def open_dataset(
     mask_values: MaskValues | None = None,
     spool: Path | None = None,
 ) -> Dataset:
-    """Opens labels without reading an image or drawing a mask: `Dataset.scan` does that.
+    """Opens labels, and reads at most a sample of the masks and images. `Dataset.scan` reads them all.
 
     An option that the labels' format has no use for is refused.
 
