@@ -22,7 +22,7 @@ def measure(shape):
     images = [at // PER_IMAGE for at in range(len(masks))]
 
     def fast():
-        targets = Targets(images, list(map(Mask, masks)), [None] * len(masks), grids.device)
+        targets = Targets(images, list(map(Mask.of, masks)), [None] * len(masks), grids.device)
         return Probe(FitSettings("paper")).fit(as_views(grids), targets)
 
     def slow(at, dtype):

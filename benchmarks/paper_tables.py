@@ -26,7 +26,7 @@ from conceptlens.concepts.baselines import ORACLE
 from conceptlens.loce.fitting.fitter import Fitted, Fitter
 from conceptlens.loce.fitting.index_rows import stored_jobs
 from conceptlens.loce.fitting.reopen import fitter_of, reopen
-from conceptlens.loce.fitting.stream import stream
+from conceptlens.loce.fitting.stream import Loader
 
 # The paper's figures on COCO, by table, row and column. Those of Tables 4 and 5 are means over its layers.
 PAPER = json.loads(Path(__file__).with_name("paper_figures.json").read_text("utf-8"))
@@ -53,7 +53,7 @@ def ablations(study, images):
         changes |= {(5, f"{side}²"): {"resolution": side} for side in RESOLUTIONS}
         settings = {column: replace(base.settings, **change) for column, change in changes.items()}
         parts = {each: [] for each in settings.values()}
-        for jobs, pixels in stream(network, stored_jobs(study.folder, 0)[:images]):
+        for jobs, pixels in Loader(network).jobs(stored_jobs(study.folder, 0)[:images]):
             grids = base.grids(pixels)
             for each, fits in parts.items():
                 fits.append(Fitter(network, base.layers, each, base.statistics).fit(jobs, pixels, grids))

@@ -16,7 +16,7 @@ from conceptlens.analysis.metrics import precision
 from conceptlens.loce.fitting.fitter import decode_targets
 from conceptlens.loce.fitting.index_rows import stored_jobs
 from conceptlens.loce.fitting.reopen import fitter_of, reopen
-from conceptlens.loce.fitting.stream import stream
+from conceptlens.loce.fitting.stream import Loader
 from conceptlens.loce.resample import resize
 from conceptlens.loce.thresholds import SHAPE, fit_thresholds, judge
 
@@ -52,7 +52,7 @@ def pooled(study, layer):
     vectors = np.zeros_like(study.folder.fits(layer).vectors)
     with reopen(study.folder) as network:
         mean = fitter_of(study.folder, network).probes[layer].whitening.mean
-        for jobs, pixels in stream(network, stored_jobs(study.folder, 0)):
+        for jobs, pixels in Loader(network).jobs(stored_jobs(study.folder, 0)):
             grids = network.grids(pixels, [layer])[layer]
             samples = [(at, sample) for at, job in enumerate(jobs) for sample in job.samples]
             cover, _ = decode_targets(samples, network.device).at(tuple(grids.shape[2:]))

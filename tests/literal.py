@@ -83,3 +83,11 @@ def planted(rng, channels, height, width, size=(120, 160)):
 def cosine(a, b):
     a, b = np.asarray(a, float), np.asarray(b, float)
     return (a * b).sum(-1) / np.linalg.norm(a, axis=-1) / np.linalg.norm(b, axis=-1)
+
+
+def mean(grid, mask, centre, matrix):
+    """The whitened mean of the cells under the mask, of unit length."""
+    cover = np.asarray(area_average(mask, tuple(grid.shape[2:])), float)
+    pooled = np.einsum("chw,hw->c", grid[0].numpy(), cover) / cover.sum()
+    vector = np.asarray(matrix) @ (pooled - np.asarray(centre))
+    return vector / np.linalg.norm(vector)

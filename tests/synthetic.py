@@ -5,13 +5,16 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from conceptlens.analysis.groups import DESCRIPTOR_SIZE
 from conceptlens.data import masks
+from conceptlens.data.image_file import ImageFile
 from conceptlens.data.images import file_digest
 from conceptlens.files import digest
 from conceptlens.store import writer
 from conceptlens.store.folder import StudyFolder
+from conceptlens.store.image_arrays import ImageArrayWriter
 from conceptlens.store.index import write_index
-from conceptlens.store.manifest import DataRecord, LayerShape, Manifest, ModelRecord
+from conceptlens.store.manifest import FORMAT, DataRecord, LayerShape, Manifest, ModelRecord
 from conceptlens.store.shards import write_shard
 
 HEIGHT, WIDTH, CELL = 96, 128, 16
@@ -31,11 +34,14 @@ def synthetic_study(
     recipe="ridge",
     pictures=64,
     seed=0,
+    descriptors=None,
+    splits=None,
 ):
     """`vectors` is n × C, or a dict of those by layer. Sample i is row i, and has annotation id i + 1.
 
     `images` gives each sample's image number (default: its own), which is also the image id, and `boxes` its
-    (x0, y0, x1, y1) in the 96 × 128 image. Only `pictures` distinct files exist; further images share them.
+    (x0, y0, x1, y1) in the 96 × 128 image. Only `pictures` are drawn, and further images repeat them in files
+    of their own. Each image is a group of its own, unless `descriptors` (one for each image) say otherwise.
     """
     path, rng, n = Path(path), np.random.default_rng(seed), len(concepts)
     layers = vectors if isinstance(vectors, dict) else {"layer": vectors}
@@ -52,14 +58,17 @@ def synthetic_study(
     manifest = writer.start(path, Manifest(model, shapes, settings, {}))
 
     files = _draw(path / "images", images, boxes, pictures, rng)
+    files = _one_file_each(path, files, np.unique(images), pictures, descriptors)
     samples, regions = [], []
     for row, (number, concept, box) in enumerate(zip(images.tolist(), concepts, boxes, strict=True)):
         x0, y0, x1, y1 = map(int, box)
         mask = np.zeros((HEIGHT, WIDTH), bool)
         mask[y0:y1, x0:x1] = True
-        name, content = files[number % pictures]
+        name, content = files[number]
         shared = {
             "key": digest(str(row)),
+            "id": digest(str(row)),
+            "split": None if splits is None else splits[number],
             "image": f"{number:06}.png",
             "image_id": str(number),
             "height": HEIGHT,
@@ -72,17 +81,26 @@ def synthetic_study(
         }
         ids = [str(row + 1)]
         samples.append({**shared, "path": name, "digest": content, "upright": True, "annotation_ids": ids})
-        regions.append({**shared, "annotation_id": ids[0], "crowd": False})
+        regions.append({**shared, "annotation_id": ids[0], "crowd": False, "difficult": False})
 
     columns = [_columns(v, np.asarray(boxes), status, iou, context, rng) for v in layers.values()]
     for start in range(0, n, 512):
         part = slice(start, start + 512)
         keys = [sample["key"] for sample in samples[part]]
         write_shard(path, keys, [{name: v[part] for name, v in layer.items()} for layer in columns])
-    index = write_index(path, {"samples": samples, "regions": regions})
+    index = write_index(
+        path,
+        {
+            "images": {each["image"]: each for each in samples}.values(),
+            "samples": samples,
+            "regions": regions,
+        },
+    )
     categories = [[number, name] for number, name in enumerate(sorted(set(map(str, concepts))), 1)]
     writer.commit(
-        path, manifest, DataRecord(index, "images", "coco", None, categories, supercategories or {})
+        path,
+        manifest,
+        DataRecord(index, "images", "coco", None, categories, supercategories or {}, index_format=FORMAT),
     )
     return StudyFolder(path)
 
@@ -96,6 +114,21 @@ def _draw(folder, images, boxes, pictures, rng):
             picture.paste(tuple(rng.integers(0, 170, 3).tolist()), tuple(map(int, boxes[row])))
         picture.save(folder / f"{slot:06}.png")
         files[slot] = f"{slot:06}.png", file_digest(folder / f"{slot:06}.png")
+    return files
+
+
+def _one_file_each(study, drawn, numbers, pictures, descriptors):
+    files, rng, kept = {}, np.random.default_rng(0), ImageArrayWriter(study, "descriptors")
+    for number in numbers.tolist():
+        name, content = drawn[number % pictures]
+        if number >= pictures:
+            copy = study / "images" / f"{number:06}.png"
+            copy.write_bytes((study / "images" / name).read_bytes() + str(number).encode())
+            name, content = copy.name, file_digest(copy)
+        files[number] = name, content
+        own = rng.integers(0, 256, DESCRIPTOR_SIZE, np.uint8) if descriptors is None else descriptors[number]
+        kept.add(ImageFile(study / "images" / name, content, (HEIGHT, WIDTH)), {"descriptor": own})
+    kept.flush()
     return files
 
 

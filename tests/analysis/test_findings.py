@@ -19,7 +19,7 @@ def test_what_was_planted_is_found_and_nothing_else(planted):
     assert sorted(confusion.concepts) == ["car", "truck"]
     assert sorted(suspects.rows) == [100, 130]
     assert sorted(twice.rows) == [0, 40]
-    assert split.text == "The model splits `dog` into 2 sub-concepts."
+    assert split.text == "In `early`, `dog` splits into 2 sub-concepts."
     assert (best.layer, worse.layer) == ("early", "late")
 
 
@@ -34,8 +34,8 @@ def test_weak_spots_lead_and_names_are_used(planted):
     results = replace(planted.results(), layers=layers, weak_spots=[spot, replace(spot, significant=False)])
     texts = [finding.text for finding in results.findings]
     assert texts[0] == "The model misses 61% of `dog: distant`, against 12% of other `dog` objects."
-    assert "confuses" in texts[1]
-    assert "The model splits `dog` into 2 sub-concepts: “near” and “far”." in texts
+    assert "look alike" in texts[1]
+    assert "In `early`, `dog` splits into 2 sub-concepts: “near” and “far”." in texts
 
 
 @pytest.mark.parametrize("seed", range(4))

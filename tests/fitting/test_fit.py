@@ -24,12 +24,14 @@ def grids_of(study, rows, layer=4):
     return tiny.network()[: layer + 1]((pixels - 0.5) / 0.25).detach()
 
 
-def test_stored_vectors_equal_the_formula_on_the_models_own_output(clean):
+@pytest.mark.parametrize("recipe", ["mean", "ridge"])
+def test_stored_vectors_equal_the_formula_on_the_models_own_output(labels, tmp_path, recipe):
+    clean = tiny.fit(labels, tmp_path / "study", recipe=recipe, stretch=True)
     folder = clean.folder
     statistics = literal.whitening(grids_of(clean, folder.samples.drop_duplicates("image").index))
     for row in (0, 41, 89):
         grid, fits = grids_of(clean, [row]), folder.fits("4")
-        expected = literal.ridge(grid, masks.decode(folder.mask(row)), *statistics)
+        expected = getattr(literal, recipe)(grid, masks.decode(folder.mask(row)), *statistics)
         assert np.allclose(fits.vectors[row], expected, atol=1e-3)
         projection = np.einsum("c,chw->hw", fits.filters[row], grid[0].numpy()) + fits.bias[row]
         assert np.allclose(folder.projections("4", [row])[0], projection, atol=0.01)
@@ -41,7 +43,7 @@ def test_a_fit_beats_its_other_mask_control(clean):
     assert fits.iou.mean() > fits.control_iou.mean() + 0.1
 
 
-@pytest.mark.parametrize("recipe", ["ridge", "paper"])
+@pytest.mark.parametrize("recipe", ["mean", "ridge", "paper"])
 def test_vectors_depend_on_neither_batch_size_nor_file_order(labels, tmp_path, monkeypatch, recipe):
     def shuffle(content):
         for part in content.values():
@@ -53,7 +55,7 @@ def test_vectors_depend_on_neither_batch_size_nor_file_order(labels, tmp_path, m
     second = tiny.fit(
         tiny.copy(labels, tmp_path / "shuffled", shuffle), tmp_path / "b", recipe=recipe, layers="4"
     )
-    tiny.assert_same(first, second, 1e-5 if recipe == "ridge" else 1e-2)
+    tiny.assert_same(first, second, 1e-2 if recipe == "paper" else 1e-5)
 
 
 def test_each_image_passes_through_the_model_once(labels, tmp_path, monkeypatch):
@@ -112,7 +114,7 @@ def test_unusable_images_and_masks_are_skipped_and_named(labels, tmp_path, recip
     cut.write_bytes(cut.read_bytes()[:3000])
     (tmp_path / "data/images/scene-002.jpg").unlink()
     for _ in range(2):
-        study = tiny.fit(spoilt, tmp_path / "study", recipe=recipe, layers="4")
+        study = tiny.fit(spoilt, tmp_path / "study", recipe=recipe, per_image=True, layers="4")
         assert len(study.samples) == 90 - 3 - 3 - 1
         assert all(f"scene-00{number}.jpg" in " ".join(study.folder.data.notes) for number in (1, 2, 3))
 

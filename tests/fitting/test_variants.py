@@ -6,8 +6,6 @@ from PIL import Image
 from torch import nn
 
 import conceptlens as cl
-from conceptlens.data import masks
-from conceptlens.data.dataset import Rle
 
 
 def one_concept(content):
@@ -16,15 +14,31 @@ def one_concept(content):
     content["annotations"][0]["iscrowd"] = 1
 
 
-def test_per_instance_fits_each_object_and_ignores_the_others(labels, tmp_path):
+def test_the_object_is_the_sample_unless_per_image_or_the_papers_recipe_is_asked_for(labels, tmp_path):
     merged = tiny.copy(labels, tmp_path / "data", one_concept)
-    whole, single = tiny.fit(merged, tmp_path / "a"), tiny.fit(merged, tmp_path / "b", per_instance=True)
-    assert [len(ids) for ids in whole.samples["annotation_ids"]] == [3] * 30
+    single = tiny.fit(merged, tmp_path / "a")
     assert sorted(int(each) for (each,) in single.samples["annotation_ids"]) == list(range(2, 91))
     assert "crowd" in single.folder.data.notes[0]
-    own, union = masks.decode(single.folder.mask(0)), masks.decode(whole.folder.mask(0))
-    void = masks.decode(Rle(size=list(own.shape), counts=single.folder.samples["void"][0]))
-    assert np.array_equal(void, union & ~own)
+    assert single.folder.samples["void"].isna().all()
+    for name, options in {"b": {"per_image": True}, "c": {"recipe": "paper", "resolution": 20}}.items():
+        whole = tiny.fit(merged, tmp_path / name, **options)
+        assert [len(ids) for ids in whole.samples["annotation_ids"]] == [3] * 30
+
+
+def test_an_objects_kin_count_for_nothing_in_its_iou_and_an_edit_keeps_its_id(labels, tmp_path):
+    def kin(content):
+        for annotation in content["annotations"]:
+            annotation["category_id"] = 1
+
+    def fewer(content):
+        kin(content)
+        del content["annotations"][0]
+
+    before = tiny.fit(tiny.copy(labels, tmp_path / "data", kin), tmp_path / "a")
+    assert before.folder.fits("2").iou.mean() >= tiny.fit(labels, tmp_path / "b").folder.fits("2").iou.mean()
+    after = tiny.fit(tiny.copy(labels, tmp_path / "data", fewer), tmp_path / "a")
+    assert set(after.samples["id"]) < set(before.samples["id"])
+    assert len(set(after.folder.samples["key"]) - set(before.folder.samples["key"])) == 2
 
 
 def test_combined_layers(labels, clean, tmp_path):

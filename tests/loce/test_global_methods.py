@@ -22,7 +22,7 @@ def scenes():
     batches = [
         Examples(
             as_views(grids[part]),
-            Targets(range(3), list(map(Mask, masks[part])), [None] * 3, grids.device),
+            Targets(range(3), list(map(Mask.of, masks[part])), [None] * 3, grids.device),
             concepts[part],
         )
         for part in (slice(3), slice(3, 6))

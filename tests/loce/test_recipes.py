@@ -23,12 +23,12 @@ def batch(channels=24, height=6, width=9, size=(120, 160), device="cpu"):
     grids, masks = zip(*(literal.planted(rng, channels, height, width, size) for _ in range(5)), strict=True)
     grids = torch.stack([grids[0] + grids[1], grids[2], grids[2] + grids[3] + grids[4]])
     voids = [None] * 4 + [masks[2] & ~masks[4]]
-    wrapped = [None if void is None else Mask(void) for void in voids]
+    wrapped = [None if void is None else Mask.of(void) for void in voids]
     return (
         grids,
         masks,
         voids,
-        Targets([0, 0, 2, 2, 2], list(map(Mask, masks)), wrapped, torch.device(device)),
+        Targets([0, 0, 2, 2, 2], list(map(Mask.of, masks)), wrapped, torch.device(device)),
     )
 
 
@@ -44,8 +44,8 @@ def ridge_probe(grids, device="cpu"):
 def test_masks_are_resized_as_stated(size):
     mask = np.random.default_rng(1).random(size) < 0.3
     mask[:, :20] = False
-    assert np.allclose(Mask(mask).resized((10, 14), CPU), literal.area_average(mask, (10, 14)), atol=1e-5)
-    soft = Mask(mask).resized((100, 100), CPU, resample.blurred)
+    assert np.allclose(Mask.of(mask).resized((10, 14), CPU), literal.area_average(mask, (10, 14)), atol=1e-5)
+    soft = Mask.of(mask).resized((100, 100), CPU, resample.blurred)
     assert np.allclose(soft, literal.released_mask(mask, 100), atol=1e-5)
 
 

@@ -23,6 +23,8 @@ GROUPS = [
     ("crate", 4, "yellow", 50),
     ("parcel", 4, "yellow", 50),
     ("tree", 5, "lime", 50),
+    ("boat", 6, "#202020", 50),
+    ("boat", 7, "white", 50),
 ]
 EACH = 24
 
@@ -55,8 +57,9 @@ def named(folder, **options):
 
 def test_names_are_words_or_traits_whichever_explains_more(folder, colour_naming):
     results, names = named(folder, **colour_naming)
-    assert [names[group].text for group in (2, 3)] == ["small", "large"]
-    assert names[2].traits[0] == "small: 1.6% of the image, against 29.3%"
+    assert [names[group].text for group in (7, 8)] == ["dark", "bright"]
+    assert names[7].traits[0] == "dark: brightness 13%, against 100%"
+    assert list(results.best.explained_splits["size"]) == ["bird"]
     assert [(names[group].words[0][0], names[group].reliable) for group in (0, 1)] == [
         ("cyan", True),
         ("blue", True),
@@ -79,7 +82,7 @@ def test_without_the_encoder_the_report_has_traits_and_says_why(folder, tmp_path
     study = cl.open_study(folder.path)
     report = study.report(encoder=str(tmp_path / "absent"))
     page = report.read_text("utf-8")
-    assert "bird: small" in page
+    assert "boat: dark" in page
     assert "could not be downloaded" in page
     assert not any(each.name.words for each in report.results.best.sub_concepts)
 
@@ -104,7 +107,7 @@ def test_the_budget_holds_and_what_it_leaves_out_is_counted(folder, colour_namin
 
 def test_traits_rank_as_mann_and_whitney_do_and_random_groups_have_none(folder):
     rows, rng = np.arange(len(folder.samples)), np.random.default_rng(0)
-    traits, area = Traits(folder, np.split(rows, 12)), folder.samples["area"]
+    traits, area = Traits(folder, np.split(rows, 12), rows), folder.samples["area"]
     members, others = rows[2 * EACH - 6 : 3 * EACH], rows[3 * EACH - 2 :]
     small = next(each for each in traits.between(members, others) if each.label == "small")
     assert small.auc == pytest.approx(
@@ -120,7 +123,7 @@ def test_company_is_a_trait(tmp_path):
     concepts = ["person", "surfboard"] * 15 + ["person"] * 15
     folder = synthetic.synthetic_study(tmp_path, np.ones((45, 4)), concepts, images=images)
     surfers, others = np.arange(0, 30, 2), np.arange(30, 45)
-    found = Traits(folder, [surfers, others]).between(surfers, others)
+    found = Traits(folder, [surfers, others], np.array(images)).between(surfers, others)
     assert found[0].text == "with surfboard: in 100% of the images, against 0%"
 
 

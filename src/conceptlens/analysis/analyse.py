@@ -1,5 +1,6 @@
 """Runs every analysis of a study that needs only its LoCEs."""
 
+from collections import Counter
 from collections.abc import Iterator
 from types import MappingProxyType
 
@@ -7,9 +8,11 @@ import numpy as np
 
 from conceptlens.analysis import metrics, scores, tables
 from conceptlens.analysis.clusters import Clusters, adaptive_clusters
+from conceptlens.analysis.look_alikes import confusions
 from conceptlens.analysis.ranking import layer_ranking
 from conceptlens.analysis.results import Analysis, LayerResults
 from conceptlens.analysis.space import Space, Spaces
+from conceptlens.analysis.splits import sub_concept_list
 from conceptlens.progress import track
 from conceptlens.stats.significance import ENOUGH
 from conceptlens.wording import counted, listing
@@ -30,15 +33,20 @@ def analyse(spaces: Spaces) -> Analysis:
         ranking=layer_ranking(spaces, clusters),
         best_layer=spaces.best_layer,
         notes=tuple(notes(spaces)),
+        groups=spaces.groups,
+        image_groups=spaces.image_groups,
     )
 
 
 def _layer(space: Space, clusters: Clusters | None) -> LayerResults:
     pairs, concepts = space.pairs, scores.by_concept(space)
-    concepts["sub_concepts"] = [space.split(label).count for label in range(len(concepts))]
+    found = sub_concept_list(space)
+    news = [part for part in found if part.cause is None]
+    counts = Counter(part.concept for part in news)
+    concepts["sub_concepts"] = [counts.get(concept, 1) for concept in concepts["concept"]]
     return LayerResults(
         layer=space.layer,
-        usable=space.folder.fits(space.layer).ok,
+        usable=space.spaces.usable(space.layer),
         **scores.overall(space),
         purity=clusters.purity if clusters else scores.UNDEFINED,
         separation=scores.mean(concepts["separation"].to_numpy()),
@@ -54,21 +62,28 @@ def _layer(space: Space, clusters: Clusters | None) -> LayerResults:
         overlap_control=scores.overlap_control(space),
         separation_matrix=metrics.pairwise_separation(pairs, space.labels),
         confused_pairs=tables.clearest_pair_table(space),
-        confusions=tables.confusions(space),
+        confusions=confusions(space),
         dendrogram=clusters.dendrogram if clusters else None,
-        sub_concepts=tables.sub_concept_list(space),
+        sub_concepts=news,
+        explained=[part for part in found if part.cause is not None],
         outliers=tables.outlier_table(space),
     )
 
 
 def notes(spaces: Spaces, only: str | None = None) -> Iterator[str]:
     """What is left out or sampled, and what cannot be computed, in all layers or in one."""
+    yield spaces.image_groups.summary
     for layer in [only] if only else spaces.folder.layers:
-        status, space = spaces.folder.fits(layer).status, spaces[layer]
-        if failed := len(status) - len(space):
-            kinds = zip(*np.unique(np.delete(status, space.rows), return_counts=True), strict=True)
+        fits, small = spaces.folder.fits(layer), spaces.too_small(layer)
+        if small.any():
             yield (
-                f"In `{layer}`, {failed:,} of {counted(len(status), 'fit')} failed "
+                f"In `{layer}`, {small.sum():,} of {counted(len(small), 'object')} cover less than a "
+                "quarter of a cell. They stay in the study, and are left out of that layer's figures."
+            )
+        if (failed := ~fits.ok & ~small).any():
+            kinds = zip(*np.unique(fits.status[failed], return_counts=True), strict=True)
+            yield (
+                f"In `{layer}`, {failed.sum():,} of {counted(len(failed), 'fit')} failed "
                 f"({', '.join(f'{kind}: {count:,}' for kind, count in kinds)}). "
                 "They count in the fit IoU and are left out of everything else."
             )
@@ -79,8 +94,8 @@ def notes(spaces: Spaces, only: str | None = None) -> Iterator[str]:
             f"{len(best.sampled):,} LoCEs, and the others are placed by their nearest sampled ones. "
             "Neighbours, overlap, separation and outliers are exact."
         )
-    if spaces.exclude_same_image:
-        yield "Samples of one image never count as each other's neighbours."
+    if not spaces.exclude_same_image:
+        yield "Samples of one image or group may be neighbours here, which flatters the layers."
     if len(spaces.concepts) == 1:
         yield (
             "With one concept there is nothing to tell apart: overlap, separation and suspect labels "
@@ -92,5 +107,8 @@ def notes(spaces: Spaces, only: str | None = None) -> Iterator[str]:
             "Overlap, separation, outliers and suspect labels cannot be computed below two usable samples: "
             f"{listing(lone, 8)}."
         )
-    if few := concepts[(sizes >= 2) & (best.image_counts < ENOUGH)].tolist():
-        yield f"Concepts in fewer than {ENOUGH} images are too rare for a finding: {listing(few, 8)}."
+    if few := concepts[(sizes >= 2) & (best.group_counts < ENOUGH)].tolist():
+        yield (
+            f"Concepts in fewer than {ENOUGH} independent images are too rare for a finding: "
+            + f"{listing(few, 8)}."
+        )

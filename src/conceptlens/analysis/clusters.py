@@ -46,7 +46,7 @@ class Clusters:
         clusters, labels = self.labels[space.sampled], space.labels[space.sampled]
         right = (majorities(clusters, labels)[clusters] == labels).astype(float)
         control = shuffled_purity(self.recut or (lambda _: clusters), labels, space.spaces.seed)
-        return Estimate(*share_interval(right, space.images[space.sampled], MUTUAL), control)
+        return Estimate(*share_interval(right, space.groups[space.sampled], MUTUAL), control)
 
     @property
     def centroids(self) -> np.ndarray:

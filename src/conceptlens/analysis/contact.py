@@ -10,6 +10,8 @@ BOXES_MEET = 0.5  # of the smaller box
 
 def touching(folder: StudyFolder) -> np.ndarray:
     """m × 2 rows: samples of different concepts in one image, with two objects whose boxes largely meet."""
+    if folder.data.kind != "objects":  # the box of a class's pixels says nothing about where they are
+        return np.empty((0, 2), int)
     regions = folder.regions[(folder.regions["row"] >= 0) & ~folder.regions["crowd"]]
     return np.unique(regions["row"].to_numpy()[meeting(regions)], axis=0)
 

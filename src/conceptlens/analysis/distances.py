@@ -8,9 +8,10 @@ cheap, and are then rounded to float32, so that equal distances come out equal.
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from conceptlens.errors import unknown
-from conceptlens.stats.indexing import places
+from conceptlens.stats.indexing import places, related
 
 DISTANCES = ("cosine", "euclidean")
 DOUBLE_UP_TO = 20_000
@@ -69,17 +70,22 @@ class Bank:
         return squared / 2 if self.distance == "cosine" else np.sqrt(squared)
 
     def nearest(
-        self, queries: np.ndarray, k: int, groups: tuple[np.ndarray, np.ndarray] | None = None
+        self,
+        queries: np.ndarray,
+        k: int,
+        groups: tuple[np.ndarray, np.ndarray] | None = None,
+        adjacent: csr_array | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each query's k nearest vectors and their distances.
 
-        `groups` holds the queries' and the bank's groups. A query finds nothing in its own group.
+        `groups` holds the queries' and the bank's groups. A query finds nothing in its own group,
+        nor in an `adjacent` one.
         """
         found = np.empty((len(queries), k), np.int32)
         distances = np.empty((len(queries), k), np.float32)
         for part, block, noise in self.blocks(queries):
             if groups is not None:
-                block[groups[0][part, None] == groups[1]] = np.inf
+                block[related(groups[0][part], groups[1], adjacent)] = np.inf
             found[part], squared = smallest(block, noise, k)
             distances[part] = self.distances(squared)
         return found, distances

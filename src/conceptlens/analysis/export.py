@@ -12,6 +12,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from conceptlens.analysis.space import Space, Spaces
+from conceptlens.analysis.splits import sub_concept_numbers
 from conceptlens.outputs import Output
 from conceptlens.progress import bar
 
@@ -46,7 +47,7 @@ def _batches(spaces: Spaces, layers: list[str], analysis: bool) -> Iterator[pa.T
                 "fit_iou": fits.iou,
                 "status": pa.array(fits.status, pa.string()),
                 **{name: samples[name] for name in names[2:]},
-                "id": pa.array(folder.samples["key"], pa.string()),
+                "id": pa.array(folder.samples["id"], pa.string()),
             }
             if folder.manifest.settings.get("backgrounds"):
                 columns["context"] = pa.array(fits.context, from_pandas=True)
@@ -63,9 +64,9 @@ def _lists(matrix: np.ndarray) -> pa.Array:
 
 
 def _analysed(space: Space) -> dict[str, pa.Array]:
-    """Null where the fit failed."""
-    numbers = space.sub_concept_numbers.astype(np.int32) + 1
-    failed = ~space.folder.fits(space.layer).ok
+    """Null where the fit failed, or the object is too small for the layer."""
+    numbers = sub_concept_numbers(space).astype(np.int32) + 1
+    failed = ~space.spaces.usable(space.layer)
     x, y = space.spread(space.coordinates).astype(np.float32).T
     columns = {"sub_concept": space.spread(numbers, 0), "projection_x": x, "projection_y": y}
     return {name: pa.array(values, mask=failed) for name, values in columns.items()}

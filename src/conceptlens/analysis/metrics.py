@@ -4,21 +4,24 @@ Retrieval and `overlapped` give one value per vector, so that subsets can be ave
 """
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from conceptlens.analysis.pairs import Pairs
 from conceptlens.stats.indexing import ratio
 
 
-def candidates(labels: np.ndarray, groups: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+def candidates(
+    labels: np.ndarray, groups: np.ndarray | None = None, adjacent: csr_array | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """For each vector, how many may be its neighbours: those with its label, and all."""
+    if not len(labels):
+        return labels, labels
     groups = np.arange(len(labels)) if groups is None else groups
-    both = groups.astype(np.int64) * (labels.max(initial=0) + 1) + labels
-    return _sharing(labels) - _sharing(both), len(labels) - _sharing(groups)
-
-
-def _sharing(values: np.ndarray) -> np.ndarray:
-    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return counts[inverse]
+    shape = groups.max() + 1 if adjacent is None else adjacent.shape[0], labels.max() + 1
+    excluded = csr_array((np.ones(len(labels), int), (groups, labels)), shape)
+    if adjacent is not None:
+        excluded = adjacent.astype(int) @ excluded
+    return np.bincount(labels)[labels] - excluded[groups, labels], len(labels) - excluded.sum(1)[groups]
 
 
 def _hits(neighbours: np.ndarray, labels: np.ndarray, k: int) -> np.ndarray:

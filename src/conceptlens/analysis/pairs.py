@@ -7,9 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from conceptlens.analysis.distances import Bank, smallest
-from conceptlens.stats.indexing import places
+from conceptlens.stats.indexing import places, related
 
 PAIRS_PER_CELL = 6
 
@@ -40,10 +41,14 @@ def all_pairs(
     k: int = 40,
     distance: str = "cosine",
     groups: np.ndarray | None = None,
+    adjacent: csr_array | None = None,
     count: int = 0,
     advance: Callable[[int], None] = lambda steps: None,
 ) -> Pairs:
-    """Two vectors of one group (an image) are never each other's neighbour. `count` is a lower limit on K."""
+    """Two vectors of one group, or of `adjacent` groups, are never each other's neighbour.
+
+    `count` is a lower limit on K.
+    """
     order = np.argsort(labels, kind="stable")
     ordered, sizes = vectors[order], np.bincount(labels, minlength=count)
     ends = np.cumsum(sizes)
@@ -51,7 +56,7 @@ def all_pairs(
         label: slice(ends[label] - sizes[label], ends[label]) for label in np.flatnonzero(sizes).tolist()
     }
     bank = Bank(ordered, distance)
-    groups = (order if groups is None else np.unique(groups, return_inverse=True)[1][order]).astype(np.int32)
+    groups = (order if groups is None else groups[order]).astype(np.int32)
     gathered = _Accumulator(labels, len(sizes), k)
     for part, block, noise in bank.blocks(ordered):
         rows = order[part]
@@ -62,7 +67,7 @@ def all_pairs(
             own = labels[rows] == label
             within = bank.distances(block[own, spans[label]], noise[own])
             gathered.cumulative[rows[own]] = within.sum(1, np.float64)
-        block[groups[part, None] == groups] = np.inf
+        block[related(groups[part], groups, adjacent)] = np.inf
         for label, span in spans.items():
             columns = span.start + block[:, span].argmin(1)
             nearest[:, label], partner[:, label] = block[np.arange(len(rows)), columns], order[columns]

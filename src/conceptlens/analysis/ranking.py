@@ -19,14 +19,15 @@ def layer_ranking(spaces: Spaces, clusters: Mapping[str, Clusters | None] | None
     """`clusters` are each layer's `adaptive_clusters`, where the caller has them already."""
     lines = []
     for layer in spaces.folder.layers:
-        space = spaces[layer]
+        space, too_small = spaces[layer], int(spaces.too_small(layer).sum())
         cut = adaptive_clusters(space) if clusters is None else clusters[layer]
         lines.append(
             {
                 "layer": layer,
                 "rank": spaces.ranked.index(layer) + 1,
                 "samples": len(spaces.labels),
-                "failed": len(spaces.labels) - len(space),
+                "failed": len(spaces.labels) - len(space) - too_small,
+                "too_small": too_small,
                 **scores.columns(
                     {**scores.overall(space), "purity": cut.purity if cut else scores.UNDEFINED}
                 ),
@@ -48,10 +49,10 @@ def _better_earlier(space: Space) -> str | None:
         return None
     earlier, tests = layers[: layers.index(space.layer)], len(layers) * (len(layers) - 1) / 2
     for layer in spaces.ranked[: spaces.ranked.index(space.layer)]:
-        if layer in earlier:
+        if layer in earlier and scores.learned(spaces[layer]):
             lead = spaces[layer].spread(spaces[layer].precision) - space.spread(space.precision)
-            enough = len(np.unique(spaces.images[~np.isnan(lead)])) >= ENOUGH
-            sure = significant(p_positive(lead, spaces.images, MUTUAL), PREMISE, tests)
+            enough = len(np.unique(spaces.groups[~np.isnan(lead)])) >= ENOUGH
+            sure = significant(p_positive(lead, spaces.groups, MUTUAL), PREMISE, tests)
             if enough and sure and scores.mean(lead) >= NOTICEABLE:
                 return layer
     return None

@@ -5,7 +5,7 @@ it, and hold NaN or -1 for a sample whose fit failed in that layer. Concept matr
 `Analysis.concepts`. NaN means "cannot be computed", and `Analysis.notes` says why.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import groupby
 from operator import attrgetter
@@ -13,6 +13,7 @@ from operator import attrgetter
 import numpy as np
 from pandas import DataFrame
 
+from conceptlens.analysis.groups import Groups
 from conceptlens.stats.intervals import Estimate
 
 
@@ -37,6 +38,7 @@ class SubConcept:
     stability: float  # mean Jaccard index with its counterpart after resampling
     p_value: float  # of the concept's split, against one Gaussian with the same covariance
     name: Name | None = None
+    cause: str | None = None  # what explains the split, if it is no news: a key of `nuisance.CAUSES`
 
     @property
     def title(self) -> str:
@@ -73,7 +75,7 @@ class Dendrogram:
 @dataclass(frozen=True)
 class LayerResults:
     layer: str
-    usable: np.ndarray  # n, bool: whether the fit succeeded
+    usable: np.ndarray  # n, bool: whether the fit succeeded, and the object is not too small
 
     iou: Estimate  # mean fit IoU, failures included; control: a fit to another image's mask
     precision: Estimate  # precision@k; control: chance
@@ -81,12 +83,12 @@ class LayerResults:
     purity: Estimate  # of the dendrogram's clusters; control: shuffled labels
     overlap: Estimate  # share of samples nearer to another concept than to their own; control: shuffled
     separation: float  # the concepts' mean absolute separation
-    learned: bool  # whether precision is above chance beyond doubt
+    learned: bool  # whether precision is well above chance, beyond doubt
 
-    # One line for each concept. Columns: concept, supercategory, samples, failed, then for each of iou,
-    # precision, average_precision and overlap: X, X_low, X_high, X_control; then separation, closest_concept,
+    # One line for each concept. Columns: concept, supercategory, samples, failed, too_small; for each of
+    # iou, precision, average_precision and overlap: X, X_low, X_high, X_control; separation, closest_concept,
     # closest_row and closest_other_row (the pair that separation hinges on), confused_with (the concept that
-    # its overlapped samples most often lie nearest to), images, sub_concepts.
+    # its overlapped samples most often lie nearest to), images, groups, sub_concepts.
     concepts: DataFrame
     # The same by supercategory, up to separation. Empty where the labels have no supercategories.
     supercategories: DataFrame
@@ -109,7 +111,8 @@ class LayerResults:
     confusions: list[Confusion]  # the pairs of concepts that are confused beyond doubt, worst first
 
     dendrogram: Dendrogram | None  # None below two usable samples
-    sub_concepts: list[SubConcept]  # by concept, then by number
+    sub_concepts: list[SubConcept]  # those that are news, by concept and then by number
+    explained: list[SubConcept]  # those that have a `cause`, in the same order
 
     # Every sample with a score, most unusual for its concept first. Columns: row, concept, score (the robust
     # z-score of cumulative_distance within the concept), cumulative_distance.
@@ -118,7 +121,19 @@ class LayerResults:
     @property
     def splits(self) -> dict[str, list[SubConcept]]:
         """The sub-concepts of each concept that has some."""
-        return {concept: list(parts) for concept, parts in groupby(self.sub_concepts, attrgetter("concept"))}
+        return _by_concept(self.sub_concepts)
+
+    @property
+    def explained_splits(self) -> dict[str, dict[str, list[SubConcept]]]:
+        """The same for the splits that are no news, by their cause."""
+        causes = dict.fromkeys(part.cause for part in self.explained if part.cause)
+        return {
+            cause: _by_concept(part for part in self.explained if part.cause == cause) for cause in causes
+        }
+
+
+def _by_concept(parts: Iterable[SubConcept]) -> dict[str, list[SubConcept]]:
+    return {concept: list(own) for concept, own in groupby(parts, attrgetter("concept"))}
 
 
 @dataclass(frozen=True)
@@ -127,12 +142,14 @@ class Analysis:
     distance: str  # "cosine" or "euclidean"
     k: int  # of precision@k and AP@k
     layers: Mapping[str, LayerResults]  # in the study's order
-    # One line for each layer, in the study's order. Columns: layer, rank (1 is best), samples, failed, then
-    # X, X_low, X_high, X_control for iou, precision, average_precision, purity and overlap; clusters,
-    # separation, worse_than (an earlier layer that is better beyond doubt, or missing), k, distance.
+    # One line for each layer, in the study's order. Columns: layer, rank (1 is best), samples, failed,
+    # too_small, then X, X_low, X_high, X_control for iou, precision, average_precision, purity and overlap;
+    # clusters, separation, worse_than (an earlier layer that is clearly better, or missing), k, distance.
     ranking: DataFrame
     best_layer: str
     notes: tuple[str, ...]  # what was skipped or sampled, or cannot be computed
+    groups: np.ndarray  # n: each sample's group of images
+    image_groups: Groups  # for the rows of the study's table of images
     names_missing: str | None = None  # why nothing has a name
 
     @property

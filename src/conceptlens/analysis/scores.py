@@ -13,6 +13,9 @@ from conceptlens.stats.intervals import MUTUAL, Estimate, p_positive, share_inte
 from conceptlens.stats.significance import ENOUGH, PREMISE, significant
 
 CURVE = (1, 2, 3, 5, 10, 20, 30, 40)
+# The share of the way from chance to perfect retrieval that a layer must go. Untrained networks reach about
+# half of this on photographs, by colour alone.
+LEAST_SKILL = 0.2
 UNDEFINED = Estimate(np.nan, np.nan, np.nan, np.nan)
 
 Measures = dict[str, tuple[np.ndarray, np.ndarray]]  # a value and a control for each of the study's samples
@@ -44,9 +47,10 @@ def _retrieval(space: Space, k: int) -> Measures:
 
 def _measures(space: Space) -> Measures:
     fits, overlapped = space.folder.fits(space.layer), metrics.overlapped(space.pairs)
+    small = space.spaces.too_small(space.layer)
     chance = np.where(np.isnan(overlapped), np.nan, 1 - ratio(*space.candidates))
     return {
-        "iou": (np.nan_to_num(fits.iou), fits.control_iou),
+        "iou": (np.where(small, np.nan, np.nan_to_num(fits.iou)), np.where(small, np.nan, fits.control_iou)),
         **_retrieval(space, space.spaces.k),
         "overlap": (space.spread(overlapped), space.spread(chance)),
     }
@@ -55,10 +59,10 @@ def _measures(space: Space) -> Measures:
 def _estimates(
     space: Space, measures: Measures, rows: np.ndarray | slice = slice(None)
 ) -> dict[str, Estimate]:
-    images = space.spaces.images[rows]
+    groups = space.spaces.groups[rows]
     return {
         name: Estimate(
-            *share_interval(values[rows], images, 1 if name == "iou" else MUTUAL), mean(control[rows])
+            *share_interval(values[rows], groups, 1 if name == "iou" else MUTUAL), mean(control[rows])
         )
         for name, (values, control) in measures.items()
     }
@@ -69,12 +73,17 @@ def overall(space: Space) -> dict[str, Estimate]:
 
 
 def learned(space: Space) -> bool:
-    """Whether neighbours share a concept more often than chance, beyond doubt."""
-    gain = space.precision - ratio(*space.candidates)
-    enough = len(np.unique(space.images)) >= ENOUGH
-    return enough and bool(
-        significant(p_positive(gain, space.images, MUTUAL), PREMISE, len(space.folder.layers))
-    )
+    """Whether the layer tells the concepts apart: its precision is well above chance, beyond doubt."""
+    chance = ratio(*space.candidates)
+    gain, tests = space.precision - chance, len(space.folder.layers)
+    if len(np.unique(space.groups)) < ENOUGH or not mean(gain) >= LEAST_SKILL * (1 - mean(chance)):
+        return False
+    return bool(significant(p_positive(gain, space.groups, MUTUAL), PREMISE, tests))
+
+
+def has_structure(space: Space) -> bool:
+    """Whether the layer's clusters may mean something. With one concept, that cannot be put to the test."""
+    return (space.group_counts >= ENOUGH).sum() < 2 or learned(space)
 
 
 def curves(space: Space) -> pd.DataFrame:
@@ -82,24 +91,30 @@ def curves(space: Space) -> pd.DataFrame:
     return pd.DataFrame({"k": k, **columns(_estimates(space, _retrieval(space, k)))} for k in ks)
 
 
-def _by_group(space: Space, groups: np.ndarray) -> pd.DataFrame:
-    """`groups` numbers all of the study's samples."""
-    measures, failed = _measures(space), ~space.folder.fits(space.layer).ok
+def _by_part(space: Space, parts: np.ndarray) -> pd.DataFrame:
+    """`parts` numbers all of the study's samples."""
+    measures, small = _measures(space), space.spaces.too_small(space.layer)
+    failed = ~space.folder.fits(space.layer).ok & ~small
     return pd.DataFrame(
-        {"samples": len(rows), "failed": failed[rows].sum(), **columns(_estimates(space, measures, rows))}
-        for rows in members(groups)
+        {
+            "samples": len(rows),
+            "failed": failed[rows].sum(),
+            "too_small": small[rows].sum(),
+            **columns(_estimates(space, measures, rows)),
+        }
+        for rows in members(parts)
     )
 
 
 def by_concept(space: Space) -> pd.DataFrame:
     spaces, pairs, labels = space.spaces, space.pairs, np.arange(len(space.members))
-    table = _by_group(space, spaces.labels)
+    table = _by_part(space, spaces.labels)
     table.insert(0, "concept", spaces.concepts)
     table.insert(
         1, "supercategory", [space.folder.data.supercategories.get(each) for each in spaces.concepts]
     )
     if space.folder.manifest.settings.get("backgrounds"):
-        context = context_scores(space.folder, space.layer).set_index("concept").reindex(spaces.concepts)
+        context = context_scores(spaces, space.layer).set_index("concept").reindex(spaces.concepts)
         table[["context", "context_low", "context_high"]] = context[["context", "low", "high"]].to_numpy(
             float
         )
@@ -114,7 +129,8 @@ def by_concept(space: Space) -> pd.DataFrame:
         confused_with=spaces.names(
             np.array([np.bincount(each).argmax() if len(each) else -1 for each in rivals])
         ),
-        images=space.image_counts,
+        images=[len(np.unique(space.images[rows])) for rows in space.members],
+        groups=space.group_counts,
     )
 
 
@@ -125,7 +141,7 @@ def by_supercategory(space: Space) -> pd.DataFrame:
         pd.Series([known.get(each, "(none)") for each in space.spaces.concepts]), True
     )
     separation = metrics.absolute_separation(space.pairs, space.labels)
-    table = _by_group(space, groups[space.spaces.labels])
+    table = _by_part(space, groups[space.spaces.labels])
     table.insert(0, "supercategory", names)
     table["separation"] = [mean(separation[labels]) for labels in members(groups)]
     return table if known.keys() & set(space.spaces.concepts) else table[:0]
@@ -136,7 +152,7 @@ def by_pair(space: Space) -> pd.DataFrame:
     pairs, names = space.pairs, space.spaces.names
     cells = np.nonzero(~np.isnan(pairs.closest))
     overlap = metrics.overlap_matrix(pairs, space.labels)[cells]
-    low, high = wilson_ends(overlap, space.image_counts[cells[0]] / MUTUAL)
+    low, high = wilson_ends(overlap, space.group_counts[cells[0]] / MUTUAL)
     table = pd.DataFrame(
         {
             "concept": names(cells[0]),

@@ -67,17 +67,15 @@ def similar_to_sample(space: Space, row: int, top: int) -> pd.DataFrame:
         raise ConceptLensError(
             f"This sample's fit failed in {space.layer} ({fits.status[row]}). Try another --layer."
         )
-    groups = (
-        (spaces.images[[row]], space.images) if spaces.exclude_same_image else (np.array([row]), space.rows)
-    )
-    return _nearest(space, fits.vectors[row], top, groups)
+    own = spaces.groups[[row]] if spaces.exclude_same_image else np.array([row])
+    return _nearest(space, fits.vectors[row], top, (own, space.kept_apart))
 
 
 def similar_to_vector(space: Space, vector: np.ndarray, image: Path | str, top: int) -> pd.DataFrame:
     """The samples nearest to the LoCE of a region in `image`."""
     rows = image_rows(space.folder, image)
     hidden = len(rows) and space.spaces.exclude_same_image
-    return _nearest(space, vector, top, (space.spaces.images[rows[:1]], space.images) if hidden else None)
+    return _nearest(space, vector, top, (space.spaces.groups[rows[:1]], space.groups) if hidden else None)
 
 
 def marked_region(
@@ -89,6 +87,8 @@ def marked_region(
 
 
 def _region(mask: Mask | None, box: Sequence[float] | None, size: tuple[int, int]) -> Rle:
+    if mask is None and box is None:
+        return masks.from_box((0, 0, size[1], size[0]), size)
     if box is not None:
         if mask is not None:
             raise ConceptLensError("Give a mask or a box, not both.")
@@ -108,6 +108,8 @@ def _region(mask: Mask | None, box: Sequence[float] | None, size: tuple[int, int
 def _nearest(
     space: Space, vector: np.ndarray, top: int, groups: tuple[np.ndarray, np.ndarray] | None
 ) -> pd.DataFrame:
-    found, distances = space.bank.nearest(vector[None], max(1, min(top, len(space))), groups)
+    found, distances = space.bank.nearest(
+        vector[None], max(1, min(top, len(space))), groups, space.spaces.adjacent
+    )
     table = pd.DataFrame({"row": space.rows[found[found >= 0]], "distance": distances[found >= 0]})
     return identified(space.folder, table.assign(layer=space.layer))

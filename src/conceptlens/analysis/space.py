@@ -5,25 +5,31 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from conceptlens.analysis import metrics
 from conceptlens.analysis.contact import touching
 from conceptlens.analysis.distances import Bank, as_points, check_distance
+from conceptlens.analysis.groups import Groups
 from conceptlens.analysis.pairs import Pairs, all_pairs
+from conceptlens.analysis.study_groups import adjacency, groups_of
 from conceptlens.analysis.subconcepts import ConceptSplit, sub_concepts
 from conceptlens.analysis.umap import place, umap
 from conceptlens.data.text import clean_name
 from conceptlens.errors import ConceptLensError, unknown
 from conceptlens.files import digest
+from conceptlens.loce.settings import FitSettings
 from conceptlens.options.declare import Names
 from conceptlens.progress import bar
 from conceptlens.stats.indexing import members, stratified
+from conceptlens.stats.significance import ENOUGH
 from conceptlens.store.folder import StudyFolder
 
 CACHE_VERSION = 2  # goes up whenever `Pairs` or the map would come out differently
 NEIGHBOURS, MAX_K = 40, 200
 SAMPLE = 4000  # LoCEs in a dendrogram or in the fit of a map; the others are assigned
 ANCHORS = 7
+SMALLEST_CELLS = 0.25  # that an object must cover to say something about a layer
 LEVEL = 0.01  # of precision: layers that differ by less are equally good at telling concepts apart
 SLOW = 10_000  # from this many LoCEs on, the pass over all pairs shows a bar
 
@@ -32,11 +38,12 @@ Concepts = Names
 
 @dataclass(frozen=True)
 class AnalysisSettings:
-    """`exclude_same_image` is by default on where an image holds several samples of one concept."""
+    """With `exclude_same_image`, a sample has no neighbours in its own image or in that image's group."""
 
     distance: str = "cosine"
     k: int = 5
-    exclude_same_image: bool | None = None
+    exclude_same_image: bool = True
+    group_by: str | None = None  # by default the rule that the study remembers
     seed: int | None = None  # by default the study's
 
     def __post_init__(self) -> None:
@@ -58,15 +65,43 @@ class Spaces:
         self.concepts: list[str] = names.tolist()
         self.images = pd.factorize(folder.samples["image"])[0]
         self.exclude_same_image = settings.exclude_same_image
-        if self.exclude_same_image is None:
-            self.exclude_same_image = pd.Index(self.images * len(names) + self.labels).has_duplicates
         self._spaces: dict[str, Space] = {}
 
     def __getitem__(self, layer: str | None) -> "Space":
         layer = self.best_layer if layer is None else layer
         if layer not in self._spaces:
-            self._spaces[layer] = Space(self, layer, np.flatnonzero(self.folder.fits(layer).ok))
+            self._spaces[layer] = Space(self, layer, np.flatnonzero(self.usable(layer)))
         return self._spaces[layer]
+
+    @cached_property
+    def image_groups(self) -> Groups:
+        """For the rows of `folder.images`."""
+        return groups_of(self.folder, self.settings.group_by)
+
+    @cached_property
+    def image_numbers(self) -> np.ndarray:
+        """Each sample's row in `folder.images`."""
+        return self.folder.image_numbers(self.folder.samples["image"])
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """Each sample's group of images: the unit of every neighbour, interval, test and held-out split."""
+        return self.image_groups.group[self.image_numbers]
+
+    @cached_property
+    def adjacent(self) -> csr_array | None:
+        """The groups that may not be each other's neighbours, if there are any."""
+        return adjacency(self.image_groups) if self.exclude_same_image else None
+
+    def too_small(self, layer: str) -> np.ndarray:
+        """The objects whose LoCE is mostly their surroundings', because a cell is so much larger."""
+        shape = self.folder.shape(layer)
+        cells = self.folder.samples["area"].to_numpy() * shape.height * shape.width
+        return (cells < SMALLEST_CELLS) & FitSettings.stored(self.folder.manifest.settings).of_objects
+
+    def usable(self, layer: str) -> np.ndarray:
+        """The samples that can support a claim about the layer."""
+        return self.folder.fits(layer).ok & ~self.too_small(layer)
 
     def within(self, layer: str | None, concepts: Concepts) -> "Space":
         """A layer as if the study had only these concepts."""
@@ -100,11 +135,17 @@ class Spaces:
         layers = self.folder.layers
         if len(layers) == 1:
             return layers
-        precision = {layer: np.nansum(self[layer].precision) / len(self.labels) for layer in layers}
+        # A layer is not the better one for having only the large objects, which are easy.
+        judged = ~np.any([self.too_small(layer) for layer in layers], axis=0)
+        if judged.sum() < ENOUGH:
+            judged[:] = True
+        precision = {
+            name: np.nan_to_num(self[name].spread(self[name].precision))[judged].mean() for name in layers
+        }
         level = max(precision.values()) - LEVEL
 
         def quality(layer: str) -> tuple[float, float]:
-            return round(min(precision[layer], level), 9), np.nansum(self.folder.fits(layer).iou)
+            return round(min(precision[layer], level), 9), np.nansum(self.folder.fits(layer).iou[judged])
 
         return sorted(layers, key=quality, reverse=True)
 
@@ -114,12 +155,13 @@ class Spaces:
 
 
 class Space:
-    """The LoCEs of one layer whose fit succeeded. Its arrays are aligned with `rows`, and index into it."""
+    """The LoCEs of one layer that are usable. Its arrays are aligned with `rows`, and index into it."""
 
     def __init__(self, spaces: Spaces, layer: str, rows: np.ndarray) -> None:
         self.spaces, self.folder, self.layer, self.rows = spaces, spaces.folder, layer, rows
-        self.labels, self.images = spaces.labels[rows], spaces.images[rows]
-        self.groups = self.images if spaces.exclude_same_image else None
+        self.labels, self.images, self.groups = spaces.labels[rows], spaces.images[rows], spaces.groups[rows]
+        #: Samples with the same number here are never each other's neighbours.
+        self.kept_apart = self.groups if spaces.exclude_same_image else rows
         self.members = members(self.labels, len(spaces.concepts))
         self._splits: dict[int, ConceptSplit] = {}
 
@@ -165,26 +207,33 @@ class Space:
                     self.labels,
                     k=k,
                     distance=spaces.distance,
-                    groups=self.groups,
+                    groups=self.kept_apart,
+                    adjacent=spaces.adjacent,
                     count=len(spaces.concepts),
                     advance=advance,
                 )
             return vars(found)
 
-        return Pairs(**self.folder.cached("pairs", self.cache_key(k, spaces.exclude_same_image), compute))
+        return Pairs(
+            **self.folder.cached(
+                "pairs",
+                self.cache_key(k, digest(self.kept_apart.tobytes()), spaces.adjacent is None),
+                compute,
+            )
+        )
 
     @cached_property
     def candidates(self) -> tuple[np.ndarray, np.ndarray]:
-        return metrics.candidates(self.labels, self.groups)
+        return metrics.candidates(self.labels, self.kept_apart, self.spaces.adjacent)
 
     @cached_property
     def precision(self) -> np.ndarray:
         return metrics.precision(self.pairs.neighbours, self.labels, self.spaces.k)
 
     @cached_property
-    def image_counts(self) -> np.ndarray:
-        """For each concept, the images that show it: its number of independent samples."""
-        return np.array([len(np.unique(self.images[rows])) for rows in self.members])
+    def group_counts(self) -> np.ndarray:
+        """For each concept, the groups of images that show it: its number of independent samples."""
+        return np.array([len(np.unique(self.groups[rows])) for rows in self.members])
 
     @cached_property
     def touching(self) -> np.ndarray:
@@ -195,16 +244,8 @@ class Space:
         """The automatic cut of one concept, aligned with `members[label]`."""
         if label not in self._splits:
             rows = self.members[label]
-            self._splits[label] = sub_concepts(self.points[rows], self.spaces.seed, self.images[rows])
+            self._splits[label] = sub_concepts(self.points[rows], self.spaces.seed, self.groups[rows])
         return self._splits[label]
-
-    @cached_property
-    def sub_concept_numbers(self) -> np.ndarray:
-        """Each LoCE's sub-concept within its concept, from 0."""
-        numbers = np.zeros(len(self), int)
-        for label, rows in enumerate(self.members):
-            numbers[rows] = self.split(label).labels
-        return numbers
 
     @cached_property
     def sampled(self) -> np.ndarray:

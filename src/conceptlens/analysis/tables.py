@@ -1,22 +1,16 @@
-"""What stands out in a layer: outliers, confused pairs, sub-concepts and the map's mixtures."""
+"""What stands out in a layer: outliers, confused pairs and the map's mixtures."""
 
 import numpy as np
 import pandas as pd
 
-from conceptlens.analysis import metrics, scores
-from conceptlens.analysis.confusion import confused
 from conceptlens.analysis.distances import Bank
 from conceptlens.analysis.ellipses import best_mixture
 from conceptlens.analysis.outliers import distance_scores, log_likelihoods
-from conceptlens.analysis.results import Confusion, SubConcept
 from conceptlens.analysis.space import Concepts, Space
 from conceptlens.stats.indexing import members
-from conceptlens.stats.intervals import MUTUAL, Estimate, wilson
-from conceptlens.stats.significance import ENOUGH
 from conceptlens.store.folder import StudyFolder
 
 PER_CONCEPT = 5  # Gaussians on the map
-EVIDENCE = 24  # pairs for each direction of a confusion
 ELLIPSE = ["concept", "component", "weight", "x", "y", "major", "minor", "angle"]
 
 
@@ -77,45 +71,14 @@ def clearest_pair_table(space: Space) -> pd.DataFrame:
 def confused_pairs(space: Space, label: int, other: int) -> pd.DataFrame:
     """Every pair behind one cell of the overlap matrix, clearest first."""
     rows, others = space.members[label], space.members[other]
-    groups = None if space.groups is None else (space.groups[rows], space.groups[others])
+    groups = space.kept_apart[rows], space.kept_apart[others]
     found, distances = Bank(space.vectors[others], space.spaces.distance).nearest(
-        space.vectors[rows], 1, groups
+        space.vectors[rows], 1, groups, space.spaces.adjacent
     )
     margins = distances[:, 0] - space.pairs.own_distance[rows]
     # The pass over all pairs has decided how many there are; this product may round a tie the other way.
     order = np.argsort(margins, kind="stable")[: space.pairs.intruded[label, other]]
     return _pair_table(space, np.column_stack([rows[order], others[found[order, 0]]]), distances[order, 0])
-
-
-def confusions(space: Space) -> list[Confusion]:
-    if not scores.learned(space):
-        return []
-    overlap, control = metrics.overlap_matrix(space.pairs, space.labels), scores.overlap_control(space)
-    sizes = np.where(space.image_counts >= ENOUGH, space.image_counts, 0)
-    found = []
-    for first, second in confused(space.pairs, space.labels, overlap, sizes):
-        ways = [(first, second), (second, first)]
-        there, back = (Estimate(*wilson(overlap[way], sizes[way[0]] / MUTUAL), control[way]) for way in ways)
-        both = pd.concat([confused_pairs(space, *way).head(EVIDENCE) for way in ways])
-        pairs = both[["row", "other_row"]].to_numpy()
-        one_image = np.equal(*space.spaces.images[pairs.T])  # these show one picture twice, so they go last
-        pairs = pairs[np.lexsort((both["distance"] - both["own_distance"], one_image))]
-        once = np.sort(np.unique(np.sort(pairs), axis=0, return_index=True)[1])
-        names = space.spaces.concepts[first], space.spaces.concepts[second]
-        found.append(Confusion(names, there, back, pairs[once]))
-    return found
-
-
-def sub_concept_list(space: Space, concepts: Concepts = None) -> list[SubConcept]:
-    found = []
-    for label in _chosen(space, concepts):
-        concept, split = space.spaces.concepts[label], space.split(label)
-        for number, part in enumerate(members(split.labels) if split.count > 1 else []):
-            rows = space.members[label][part]
-            typical = np.argsort(np.linalg.norm(space.points[rows] - space.points[rows].mean(0), axis=1))
-            stability = float(split.stability[number])
-            found.append(SubConcept(concept, number + 1, space.rows[rows[typical]], stability, split.p_value))
-    return found
 
 
 def ellipse_table(space: Space) -> pd.DataFrame:

@@ -48,7 +48,9 @@ class Applying(StudyBase):
             raise ConceptLensError(f"--top must be 1 or more, not {top}.")
         space = self.spaces[layer]
         with _as_file(image) as file:
-            if mask is None and box is None:
+            # Where the image is the object, any image will do as it is.
+            whole = self.folder.data.kind == "classes" and not len(similar.image_rows(self.folder, file))
+            if mask is None and box is None and not whole:
                 row = similar.sample_row(self.folder, file, concept, annotation)
                 return similar.similar_to_sample(space, row, top)
             path, region = similar.marked_region(self.folder, file, mask, box)
@@ -98,7 +100,7 @@ class Applying(StudyBase):
         chosen, again = listed(concepts, "concepts"), self._with_model(options)
         with _as_file(image) as path:
             output = self.folder.output(picture, (".png",), overwrite, [path]) if picture else None
-            file = ImageFile.at(path)
+            file = ImageFile.at(path, pixel_format=self.folder.pixel_format)
             if vectors is None:
                 table = segment(self.spaces[layer], file, concepts=chosen, options=again)
             else:
@@ -121,7 +123,7 @@ class Applying(StudyBase):
         from conceptlens.concepts.baselines import baselines
 
         name, again = self.spaces[layer].layer, self._with_model(options)
-        return baselines(self.folder, name, test_share=test_share, by=by, seed=seed, options=again)
+        return baselines(self.spaces, name, test_share=test_share, by=by, seed=seed, options=again)
 
     @public
     def robustness(
@@ -138,6 +140,7 @@ class Applying(StudyBase):
 
         return robustness(
             self.folder,
+            self.spaces.groups,
             gaussian=gaussian,
             salt_and_pepper=salt_and_pepper,
             images=images,

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from conceptlens.api.public import public
 from conceptlens.concepts.describe import describe_in_model
-from conceptlens.concepts.probe_images import Images
+from conceptlens.concepts.probe_set import Images
 from conceptlens.concepts.vectors import ConceptVectors
 from conceptlens.options.concepts import DescribeOptions
 from conceptlens.report.descriptions import Descriptions

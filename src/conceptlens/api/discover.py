@@ -8,7 +8,8 @@ from conceptlens.api.public import public
 from conceptlens.concepts.cavs import Cavs, fit_cavs
 from conceptlens.concepts.discovery.request import discover_into
 from conceptlens.models.network import open_network
-from conceptlens.options.concepts import DiscoverOptions
+from conceptlens.options.concepts import CavOptions, DiscoverOptions
+from conceptlens.options.declare import pick
 from conceptlens.options.model import ModelOptions
 from conceptlens.outputs import PAGE, Output
 from conceptlens.report.discovery import write_report
@@ -47,7 +48,7 @@ def cavs(
     negatives: Path | str | None = None,
     seed: int = 0,
     overwrite: bool = False,
-    **options: Unpack[ModelOptions],
+    **options: Unpack[CavOptions],
 ) -> Cavs:
     """Trains one CAV for each subfolder of example images, in the order of their names.
 
@@ -58,9 +59,9 @@ def cavs(
     """
     output = None if out is None else Output(out, (".npy",), overwrite, [options.get("weights")])
     others = None if negatives is None else Path(negatives)
-    with open_network(model, native_size=True, **options) as network:
+    with open_network(model, native_size=True, **pick(options, ModelOptions)) as network:
         record = ModelRecord.of(model_name(model), network)
-        found = fit_cavs(network, record, network.layer_name(layer), Path(folder), others, seed)
+        found = fit_cavs(network, record, network.layer_name(layer), Path(folder), others, seed, options)
     if output:
         with output.writing() as temporary:
             store.save_vectors(temporary, found.filters)

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any, Unpack
 
+from conceptlens.analysis.study_groups import descriptor_collector
 from conceptlens.api.public import public
 from conceptlens.api.reporting import REPORT
 from conceptlens.api.study import Study
@@ -16,6 +17,9 @@ from conceptlens.options.report import ReportOptions, RunOptions
 from conceptlens.outputs import PAGE, Output
 from conceptlens.store import writer
 
+# What other features take from the fit's pass over the images.
+COLLECTORS = (descriptor_collector,)
+
 
 @public
 def fit(model: Any, data: Any, out: Path | str, **options: Unpack[FitOptions]) -> Study:
@@ -28,7 +32,7 @@ def fit(model: Any, data: Any, out: Path | str, **options: Unpack[FitOptions]) -
         data: A label file, a data set's folder, or an iterable of images with masks.
         options: The flags of `conceptlens fit`. `layers` are names from `named_modules()`, or the modules.
     """
-    request.fit(model, data, Path(out), options)
+    request.fit(model, data, Path(out), options, COLLECTORS)
     return Study(out, model=model)
 
 
@@ -47,7 +51,7 @@ def demo(
     """The main job on generated scenes, which go into `out/scenes`, with findings planted in them."""
     report_options: ReportOptions = {"names": names, "device": device, "overwrite": overwrite}
     _check_before_fitting(Path(out), report_options)
-    fit_demo(Path(out), seed, device, overwrite)
+    fit_demo(Path(out), seed, device, overwrite, COLLECTORS)
     return _reported(Study(out), report_options)
 
 

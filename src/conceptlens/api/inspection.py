@@ -10,6 +10,7 @@ from conceptlens.analysis.hierarchy import PURE, SMALL
 from conceptlens.analysis.metrics import overlap_matrix, pairwise_separation
 from conceptlens.analysis.ranking import layer_ranking
 from conceptlens.analysis.space import Concepts, Space
+from conceptlens.analysis.splits import sub_concept_list
 from conceptlens.analysis.tables import identified
 from conceptlens.api.base import StudyBase, first
 from conceptlens.api.public import public
@@ -30,7 +31,12 @@ class Inspection(StudyBase):
     def samples(self) -> pd.DataFrame:
         """A line for each sample. Its `id` stays the same when the study is fitted again."""
         columns = ["image", "image_id", "concept", "annotation_ids", "area", "box"]
-        return self.folder.samples[columns].assign(id=self.folder.samples["key"])
+        return self.folder.samples[columns].assign(id=self.folder.samples["id"])
+
+    @property
+    def images(self) -> pd.DataFrame:
+        """A line for each image, with its `group`: copies and neighbouring frames share one."""
+        return self.folder.images[["image", "image_id", "split"]].assign(group=self.spaces.image_groups.group)
 
     @property
     def best_layer(self) -> str:
@@ -39,8 +45,8 @@ class Inspection(StudyBase):
     @public
     def vectors(self, layer: str | None = None) -> np.ndarray:
         """The LoCEs, aligned with `samples`. A failed fit's are NaN."""
-        space = self.spaces[layer]
-        return space.spread(space.vectors)
+        fits = self.folder.fits(self.spaces[layer].layer)
+        return np.where(fits.ok[:, None], fits.vectors, np.nan)
 
     @public
     def metrics(self, by: str = "layer", layer: str | None = None) -> pd.DataFrame:
@@ -100,14 +106,17 @@ class Inspection(StudyBase):
 
     @public
     def sub_concepts(self, concepts: Concepts = None, layer: str | None = None) -> pd.DataFrame:
-        """The automatic cut of each concept that splits. `rows` lists the members, most typical first."""
+        """The parts of each concept that splits. `rows` lists the members, most typical first.
+
+        `cause` says what explains a split that is no news: size, position, image shape or sequence.
+        """
         space = self.spaces[layer]
-        found = tables.sub_concept_list(space, concepts)
         lines = [
-            (s.concept, s.number, len(s.members), s.stability, s.p_value, s.members.tolist()) for s in found
+            (s.concept, s.number, len(s.members), s.stability, s.p_value, s.cause, s.members.tolist())
+            for s in sub_concept_list(space, concepts)
         ]
-        table = pd.DataFrame(lines, columns=["concept", "number", "samples", "stability", "p_value", "rows"])
-        return table.assign(layer=space.layer)
+        columns = ["concept", "number", "samples", "stability", "p_value", "cause", "rows"]
+        return pd.DataFrame(lines, columns=columns).assign(layer=space.layer)
 
     @public
     def clusters(
@@ -166,7 +175,7 @@ class Inspection(StudyBase):
     @public
     def context(self, layer: str | None = None) -> pd.DataFrame:
         """In a context-free study: how much the model leans on each concept's surroundings."""
-        return context_scores(self.folder, self.spaces[layer].layer)
+        return context_scores(self.spaces, self.spaces[layer].layer)
 
     def _matrix(self, space: Space, values: np.ndarray) -> pd.DataFrame:
         table = pd.DataFrame(

@@ -47,6 +47,8 @@ def check(
     )
     for line in Tally(found.notes).lines():
         print_text(f"  {line}")
+    if found.pixels:
+        print_text(found.pixels)
     print_text(f"Layers {', '.join(found.layers)}, at {found.size[0]}x{found.size[1]} on {found.device}.")
     print_text(f"The fit will take about {timedelta(seconds=max(1, round(found.seconds)))} (h:mm:ss).")
     print_text(f"Look at {out}: mask and cells should both lie on the object.")

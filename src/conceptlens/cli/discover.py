@@ -10,8 +10,7 @@ import conceptlens as cl
 from conceptlens.cli.options import Json, Model, ModelLayer, Out, Overwrite, Seed, with_options
 from conceptlens.cli.output import print_json, print_table, print_text, show
 from conceptlens.cli.panels import DISCOVER
-from conceptlens.options.concepts import DiscoverOptions
-from conceptlens.options.model import ModelOptions
+from conceptlens.options.concepts import CavOptions, DiscoverOptions
 from conceptlens.progress import note
 
 commands = typer.Typer()
@@ -57,7 +56,7 @@ def cavs(
     seed: Seed = 0,
     overwrite: Overwrite = False,
     as_json: Json = False,
-    **options: Unpack[ModelOptions],
+    **options: Unpack[CavOptions],
 ) -> None:
     """Train one CAV for each folder of example images, for `describe`."""
     found = cl.cavs(

@@ -78,9 +78,16 @@ def fit(model: Model, data: Data, out: Out, json: Json = False, **options: Unpac
 
 @commands.command(rich_help_panel=PREPARE)
 @with_options
-def report(study: StudyPath, json: Json = False, **options: Unpack[ReportOptions]) -> None:
+def report(
+    study: StudyPath,
+    group_by: Annotated[
+        str | None, Option(help="For this report: `folder`, or a regular expression.")
+    ] = None,
+    json: Json = False,
+    **options: Unpack[ReportOptions],
+) -> None:
     """Analyse a study, name what is found, and write STUDY/report.html."""
-    page = cl.open_study(study).report(**options)
+    page = cl.open_study(study, group_by=group_by).report(**options)
     _show(page.results, page, json)
 
 

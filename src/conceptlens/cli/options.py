@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from typer import Argument, Option
 
@@ -75,6 +75,8 @@ def _parameter(name: str, option: Declared) -> inspect.Parameter:
     """A flag takes text if it has a parser, and otherwise the first alternative of the option's type."""
     flag = option.flag
     kind: Any = str if flag.parse else option.types[0]
+    if get_origin(kind) is Literal:
+        kind = str  # whoever takes the option names the choices in its error
     if flag.repeated:
         kind = list[str]
     shown = Option(

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import pandas as pd
 import torch
 
 from conceptlens.analysis.distances import unit
+from conceptlens.analysis.space import Spaces
 from conceptlens.analysis.subconcepts import sub_concepts
 from conceptlens.concepts.study_grids import centroid_segmenter, load_examples, within_memory
 from conceptlens.errors import ConceptLensError
@@ -24,7 +26,6 @@ from conceptlens.loce.segmenter import Examples, Segmenter
 from conceptlens.options.model import ReopenOptions
 from conceptlens.progress import note, track
 from conceptlens.stats.intervals import mean_interval, share_interval
-from conceptlens.store.folder import StudyFolder
 
 MIN_TRAINING = 5
 ORACLE = "SGloCE, best by the true mask"
@@ -37,7 +38,7 @@ class Trained:
 
 
 def baselines(
-    folder: StudyFolder,
+    spaces: Spaces,
     layer: str,
     *,
     test_share: float = 0.3,
@@ -55,12 +56,16 @@ def baselines(
         raise ConceptLensError(f"The share of test images must be between 0 and 1, not {test_share}.")
     if by not in (None, "concept", "supercategory"):
         raise ConceptLensError(f"Results can be split by concept or by supercategory, not by {by!r}.")
-    train, test, numbers = _split(folder, layer, test_share, seed)
+    folder = spaces.folder
+    if folder.data.kind == "classes":
+        raise ConceptLensError("The baselines are compared by their masks, and these labels have none.")
+    train, test, numbers = _split(spaces, layer, test_share, seed)
     with reopen(folder, options) as network, torch.no_grad():
         fitter = fitter_of(folder, network, layer)
+        train, test = fitter.loader.by_size(train), fitter.loader.by_size(test)
         training = load_examples(fitter, layer, train, numbers, "Training images")
         rows = folder.rows([sample.key for job in train for sample in job.samples])
-        methods = _train(folder, layer, rows, fitter.probes[layer], training, len(numbers), seed)
+        methods = _train(spaces, layer, rows, fitter.probes[layer], training, len(numbers), seed)
         del training
         testing = load_examples(fitter, layer, test, numbers, "Held-out images")
         methods[ORACLE] = methods["SGloCE"]
@@ -70,20 +75,24 @@ def baselines(
             .numpy()
             for name, each in methods.items()
         }
-    samples = folder.samples.iloc[folder.rows([sample.key for job in test for sample in job.samples])]
+    samples = folder.samples.assign(group=spaces.groups).iloc[
+        folder.rows([sample.key for job in test for sample in job.samples])
+    ]
     supercategories = folder.data.supercategories
     samples = samples.assign(supercategory=[supercategories.get(each, each) for each in samples["concept"]])
     return pd.DataFrame(_summaries(layer, samples, by, methods, overlaps))
 
 
 def _split(
-    folder: StudyFolder, layer: str, test_share: float, seed: int
+    spaces: Spaces, layer: str, test_share: float, seed: int
 ) -> tuple[list[ImageJob], list[ImageJob], dict[str, int]]:
-    """By image content, so that copies of an image stay on one side."""
+    """By groups, so that copies and neighbouring frames stay on one side."""
+    folder = spaces.folder
     jobs = within_memory(stored_jobs(folder, seed), folder.shape(layer))
-    contents = list(dict.fromkeys(job.image.digest for job in jobs))
-    held_out = set(contents[: max(1, round(test_share * len(contents)))])
-    train, test = ([job for job in jobs if (job.image.digest in held_out) == side] for side in (False, True))
+    groups = spaces.groups[folder.rows([job.samples[0].key for job in jobs])]
+    order = pd.unique(groups)
+    held_out = np.isin(groups, order[: max(1, round(test_share * len(order)))])
+    train, test = list(compress(jobs, ~held_out)), list(compress(jobs, held_out))
     rows = folder.rows([sample.key for job in train for sample in job.samples])
     usable = Counter(folder.samples["concept"].iloc[rows[folder.fits(layer).ok[rows]]])
     tested = {sample.concept for job in test for sample in job.samples}
@@ -99,7 +108,7 @@ def _split(
 
 
 def _train(
-    folder: StudyFolder,
+    spaces: Spaces,
     layer: str,
     rows: np.ndarray,
     probe: Probe,
@@ -107,10 +116,9 @@ def _train(
     count: int,
     seed: int,
 ) -> dict[str, Trained]:
-    fits, device = folder.fits(layer), batches[0].views.device
+    fits, device = spaces.folder.fits(layer), batches[0].views.device
     concepts = torch.cat([batch.concepts for batch in batches]).cpu().numpy()
     members = [rows[(concepts == number) & fits.ok[rows]] for number in range(count)]
-    images = pd.factorize(folder.samples["digest"])[0]
 
     def centroids(split: Callable[[np.ndarray], np.ndarray]) -> Segmenter:
         clusters = ((each, split(each)) for each in members)
@@ -119,7 +127,7 @@ def _train(
     trained: dict[str, Trained] = {}
     methods = {
         "SGloCE": lambda: centroids(
-            lambda each: sub_concepts(unit(fits.vectors[each]), seed, images[each]).labels
+            lambda each: sub_concepts(unit(fits.vectors[each]), seed, spaces.groups[each]).labels
         ),
         "GloCE": lambda: centroids(np.zeros_like),
         "Net2Vec": lambda: net2vec(batches, count).calibrated(batches),
@@ -142,11 +150,11 @@ def _summaries(
     methods: dict[str, Trained],
     overlaps: dict[str, np.ndarray],
 ) -> Iterator[dict[str, Any]]:
-    images = pd.factorize(samples["digest"])[0]
+    groups = samples["group"].to_numpy()
     iou = {name: each[:, 0] / each[:, 1] for name, each in overlaps.items()}
     for group, rows in (samples.groupby(by).indices if by else {None: np.arange(len(samples))}).items():
         for name, method in methods.items():
-            gain = mean_interval((iou[name] - iou["Net2Vec"])[rows], images[rows])
+            gain = mean_interval((iou[name] - iou["Net2Vec"])[rows], groups[rows])
             yield {
                 "layer": layer,
                 **({by: group} if by else {}),
@@ -155,7 +163,7 @@ def _summaries(
                 **dict(
                     zip(
                         ("mean_iou", "low", "high"),
-                        share_interval(iou[name][rows], images[rows]),
+                        share_interval(iou[name][rows], groups[rows]),
                         strict=True,
                     )
                 ),

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from conceptlens.concepts.probe_images import batches, distinct_files
+from conceptlens.concepts.probe_set import ProbeSet, distinct_files
 from conceptlens.concepts.supervised import NEGATIVE, held_out_auroc, midpoint_biases, train_cavs
 from conceptlens.concepts.vectors import ConceptVectors
 from conceptlens.data.dataset import Tally
@@ -14,6 +14,7 @@ from conceptlens.data.images import class_folders, list_images
 from conceptlens.data.text import clean_name
 from conceptlens.errors import ConceptLensError
 from conceptlens.models.network import Network
+from conceptlens.options.pixels import PixelOptions
 from conceptlens.progress import note
 from conceptlens.store.manifest import ModelRecord
 
@@ -46,11 +47,13 @@ def fit_cavs(
     folder: Path,
     negatives: Path | None = None,
     seed: int = 0,
+    reading: PixelOptions | None = None,
 ) -> Cavs:
     layer, tally = network.layer(layer).name, Tally()
     names, label_of = _examples(folder.absolute(), negatives and negatives.absolute(), tally)
     found, means = [], []
-    for images, pixels in batches(network, distinct_files(label_of, tally), tally, "Reading images"):
+    examples = ProbeSet(network, distinct_files(label_of, tally), tally, reading)
+    for images, pixels in examples.batches("Reading images", grouped=True):
         found += [label_of[image.path] for image in images]
         means.append(network.grids(pixels, [layer])[layer].mean((2, 3)).cpu().numpy())
     for line in tally.lines():
@@ -69,7 +72,10 @@ def fit_cavs(
             f"{layer} is constant or not finite on these images. Check the model's weights."
         )
     counts = np.bincount(labels[labels != NEGATIVE]).tolist()
-    filters, auroc = train_cavs(features, labels), held_out_auroc(features, labels, seed).tolist()
+    filters, auroc = (
+        train_cavs(features, labels),
+        held_out_auroc(features, labels, seed, examples.groups()).tolist(),
+    )
     return Cavs(layer, filters, midpoint_biases(filters, features, labels), names, model, counts, auroc)
 
 

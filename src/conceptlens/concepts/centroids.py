@@ -7,6 +7,7 @@ import pandas as pd
 
 from conceptlens.analysis.clusters import cluster
 from conceptlens.analysis.space import Space
+from conceptlens.analysis.splits import sub_concept_numbers
 from conceptlens.concepts.vectors import ConceptVectors
 from conceptlens.stats.indexing import centroids, members
 
@@ -30,10 +31,11 @@ def sgloces(space: Space, mixed: bool = False) -> Centroids:
         found = cluster(space)
         parts, index = members(found.labels), pd.MultiIndex.from_frame(found.table[["concept", "cluster"]])
     else:
+        numbers = sub_concept_numbers(space)
         numbered = {
             (concept, number): rows[part]
             for concept, rows in zip(space.spaces.concepts, space.members, strict=True)
-            for number, part in enumerate(members(space.sub_concept_numbers[rows]), 1)
+            for number, part in enumerate(members(numbers[rows]), 1)
         }
         parts = list(numbered.values())
         index = pd.MultiIndex.from_tuples(numbered, names=["concept", "number"])

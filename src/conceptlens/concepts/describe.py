@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from conceptlens.concepts.probe_images import Images, find_crops
+from conceptlens.concepts.probe_images import find_crops
+from conceptlens.concepts.probe_set import Images
 from conceptlens.concepts.vectors import ConceptVectors
 from conceptlens.errors import ConceptLensError, unknown
 from conceptlens.models.fields import receptive_field
@@ -100,7 +101,17 @@ def describe(
         if value is not None and value < 1:
             raise ConceptLensError(f"--{name} must be at least 1, not {value}.")
     strategy, seed = options.get("strategy") or DEFAULT_STRATEGY, options.get("seed") or 0
-    probe = partial(find_crops, network, layer, images, vectors, strategy=strategy, count=count, seed=seed)
+    probe = partial(
+        find_crops,
+        network,
+        layer,
+        images,
+        vectors,
+        strategy=strategy,
+        count=count,
+        seed=seed,
+        reading=options,
+    )
     if not words:
         return [Description(crops) for crops in probe().sets]
     encoder = as_encoder(options.get("encoder"), network.device)

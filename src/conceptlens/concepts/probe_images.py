@@ -1,28 +1,23 @@
 """Passes probe images through a network, and finds the crops that each CAV responds to most."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from conceptlens.data.arrays import spooled
-from conceptlens.data.dataset import Tally, Unusable
-from conceptlens.data.image_file import ImageFile
-from conceptlens.data.images import file_digest, list_images
+from conceptlens.concepts.probe_set import Images, ProbeSet, distinct_files
+from conceptlens.data.dataset import Tally
 from conceptlens.errors import ConceptLensError, unknown
-from conceptlens.loce.fitting import stream
 from conceptlens.models.fields import receptive_field
 from conceptlens.models.network import Network
 from conceptlens.naming.crops import LEGIBLE, Crop, span
 from conceptlens.naming.description import ProbeCrops
 from conceptlens.naming.selection import STRATEGIES, Selection, pool_size, set_size
-from conceptlens.progress import bar, note
+from conceptlens.options.pixels import PixelOptions
+from conceptlens.progress import note
 
-Images = Path | str | Iterable[Any]  # a folder, or files and arrays
 FEWEST_IMAGES = 10
 
 
@@ -35,6 +30,7 @@ def find_crops(
     strategy: str = "mean-max",
     count: int | None = None,
     seed: int = 0,
+    reading: PixelOptions | None = None,
 ) -> ProbeCrops:
     """The `count` best crops of each row of `vectors`, or of each channel if that is None.
 
@@ -50,11 +46,11 @@ def find_crops(
     check_crop_count(count, len(files))
     selection = Selection(strategy, count or set_size(len(files)))
     probes: list[Crop] = []
-    for wholes, pixels in batches(network, files, tally):
+    for read, pixels in ProbeSet(network, files, tally, reading).batches("Scoring probe images"):
         scores = network.grids(pixels, [layer])[layer].flatten(2)
         scores = scores if directions is None else directions @ scores
         selection.add(*(each.cpu().numpy() for each in (scores.mean(2), *scores.max(2))))
-        probes += wholes
+        probes += map(Crop.whole, read)
     for line in tally.lines():
         note(line)
     if len(probes) < FEWEST_IMAGES:
@@ -91,47 +87,6 @@ def _unit_rows(vectors: np.ndarray, layer: str, channels: int) -> Tensor:
             f"Vector {bad[0]} is zero or not finite, so it has no direction. Leave it out."
         )
     return torch.from_numpy(vectors / lengths).float()
-
-
-def distinct_files(images: Images, tally: Tally) -> list[tuple[str, Path]]:
-    """Digest and path, in the order of the digests."""
-    if isinstance(images, Path | str):
-        paths = list_images(images)
-    else:
-        paths = sorted(
-            Path(each).expanduser() if isinstance(each, Path | str) else spooled(each, None)
-            for each in images
-        )
-    files: dict[str, Path] = {}
-    for path in paths:
-        try:
-            if files.setdefault(file_digest(path), path.absolute()) != path.absolute():
-                tally.add("skipped, a copy of another image", path.name)
-        except Unusable as error:
-            error.count(tally, path.name)
-    return sorted(files.items())
-
-
-def batches(
-    network: Network, files: list[tuple[str, Path]], tally: Tally, description: str = "Scoring probe images"
-) -> Iterator[tuple[list[Crop], Tensor]]:
-    """The images that can be decoded, as whole crops and as the network's input."""
-
-    readable = []
-    for digest, path in files:
-        try:
-            readable.append(ImageFile.at(path, digest))
-        except Unusable as error:
-            error.count(tally, path.name)
-
-    def skip(file: ImageFile, error: Unusable) -> None:
-        error.count(tally, file.path.name)
-        advance(1)
-
-    with bar(description, len(readable)) as advance:
-        for loaded, pixels in stream.batches(network, readable, lambda file: file, skip):
-            yield [Crop.whole(file) for file in loaded], pixels
-            advance(len(loaded))
 
 
 def _cutter(network: Network, layer: str, probes: list[Crop], strategy: str) -> Callable[[int, int], Crop]:

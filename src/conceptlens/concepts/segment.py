@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from conceptlens.analysis.space import Space
+from conceptlens.analysis.splits import sub_concept_numbers
 from conceptlens.concepts.study_grids import centroid_segmenter, load_examples, within_memory
 from conceptlens.concepts.vectors import ConceptVectors
 from conceptlens.data import masks
@@ -18,7 +19,7 @@ from conceptlens.files import digest
 from conceptlens.loce.fitting.fitter import Fitter
 from conceptlens.loce.fitting.index_rows import stored_jobs
 from conceptlens.loce.fitting.reopen import fitter_of, reopen
-from conceptlens.loce.fitting.stream import input_pixels
+from conceptlens.loce.fitting.stream import Loader
 from conceptlens.loce.resample import resize
 from conceptlens.loce.segmenter import Segmenter, presence_gates, relative
 from conceptlens.loce.targets import as_views
@@ -43,11 +44,11 @@ def segment(
     size, all False for an absent concept.
     """
     folder, layer, size = space.folder, space.layer, image.size
-    sub_concepts = space.spread(space.sub_concept_numbers, 0)
-    members = _usable(folder, layer, concepts)
+    sub_concepts = space.spread(sub_concept_numbers(space), 0)
+    members = _usable(space, concepts)
     with reopen(folder, options) as network, torch.no_grad():
         fitter = fitter_of(folder, network, layer)
-        pixels = input_pixels(network, image)
+        pixels = fitter.loader.pixels(image)
         key = layer, digest(sub_concepts.tobytes())
         stored = folder.cached(
             "segmenter", key, lambda: _calibrate(folder, layer, fitter, members, sub_concepts)
@@ -84,7 +85,8 @@ def segment_by_vectors(
             raise unknown("concept", concept, vectors.names)
     with reopen(folder, options) as network, torch.no_grad():
         vectors.check(network)
-        grid = network.grids(input_pixels(network, image)[None], [vectors.layer])[vectors.layer][0].cpu()
+        pixels = Loader(network, bool(folder.manifest.settings.get("keep_shape"))).pixels(image)
+        grid = network.grids(pixels[None], [vectors.layer])[vectors.layer][0].cpu()
     filters, biases = (torch.tensor(each, dtype=torch.float32) for each in (vectors.filters, vectors.biases))
     maps = torch.einsum("kc,chw->khw", filters, grid) + biases[:, None, None]
     rows = [
@@ -96,9 +98,9 @@ def segment_by_vectors(
     return pd.DataFrame(rows).astype({"sub_concept": "Int64"})
 
 
-def _usable(folder: StudyFolder, layer: str, asked: Sequence[str] | None) -> dict[str, np.ndarray]:
+def _usable(space: Space, asked: Sequence[str] | None) -> dict[str, np.ndarray]:
     """Each concept's good fits, if it has enough for a centroid."""
-    ok = folder.fits(layer).ok
+    folder, ok = space.folder, space.spaces.usable(space.layer)
     every = {name: rows[ok[rows]] for name, rows in sorted(folder.samples.groupby("concept").indices.items())}
     for concept in asked or ():
         if concept not in every:
@@ -117,7 +119,7 @@ def _calibrate(
     """Thresholds come from the study's images with a concept, and gates also from those without it."""
     others = set(folder.samples["key"][~folder.samples["concept"].isin(list(members))])
     jobs = [kept for job in stored_jobs(folder, 0) if (kept := job.without(others)).samples]
-    jobs = within_memory(jobs, folder.shape(layer), CALIBRATION_IMAGES)
+    jobs = fitter.loader.by_size(within_memory(jobs, folder.shape(layer), CALIBRATION_IMAGES))
     numbers = {concept: number for number, concept in enumerate(members)}
     batches = load_examples(fitter, layer, jobs, numbers, "Calibrating, once for this layer")
     clusters = ((rows, sub_concepts[rows]) for rows in members.values())

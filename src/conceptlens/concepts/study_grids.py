@@ -10,7 +10,6 @@ from torch import Tensor
 from conceptlens.loce.fitting.fitter import Fitter, decode_targets
 from conceptlens.loce.fitting.index_rows import check_unchanged
 from conceptlens.loce.fitting.plan import ImageJob
-from conceptlens.loce.fitting.stream import stream
 from conceptlens.loce.probe import Probe
 from conceptlens.loce.segmenter import Examples, Segmenter
 from conceptlens.loce.targets import as_views
@@ -49,13 +48,16 @@ def within_memory(
 def load_examples(
     fitter: Fitter, layer: str, jobs: Sequence[ImageJob], numbers: Mapping[str, int], purpose: str
 ) -> list[Examples]:
-    """The samples keep the order that they have in `jobs`."""
+    """The samples keep the order that they have in `jobs`, which is best `Loader.by_size`."""
     check_unchanged(jobs)
     batches: list[Examples] = []
     waiting: list[tuple[ImageJob, Tensor]] = []
     with bar(purpose, len(jobs)) as advance:
-        for batch, pixels in stream(fitter.network, jobs):
+        for batch, pixels in fitter.loader.jobs(jobs):
             views = as_views(fitter.grids(pixels)[layer].nan_to_num(0, 0, 0))
+            if waiting and waiting[0][1].shape != views[0].shape:
+                batches.append(_examples(waiting, numbers))
+                waiting = []
             waiting += zip(batch, views, strict=True)
             advance(len(batch))
             if batch[-1] is jobs[-1] or sum(len(job.samples) for job, _ in waiting) >= BATCH_SAMPLES:

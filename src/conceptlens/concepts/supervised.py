@@ -41,17 +41,24 @@ def _counterexamples(labels: NDArray, label: int) -> NDArray:
     return labels == NEGATIVE if (labels == NEGATIVE).any() else labels != label
 
 
-def held_out_auroc(features: NDArray, labels: NDArray, seed: int = 0) -> NDArray:
+def held_out_auroc(
+    features: NDArray, labels: NDArray, seed: int = 0, groups: NDArray | None = None
+) -> NDArray:
     """Per concept, the cross-validated chance that an example outscores a counterexample.
 
-    Every label needs at least two images.
+    The images of one of the `groups` stay in one fold. Where that leaves a label no second fold, it is NaN.
     """
-    folds = min(FOLDS, np.unique(labels, return_counts=True)[1].min())
-    shuffled = np.random.default_rng(seed).permutation(len(labels))
-    fold = np.empty(len(labels), int)
-    fold[shuffled[np.argsort(labels[shuffled], kind="stable")]] = np.arange(len(labels)) % folds
+    groups = np.arange(len(labels)) if groups is None else groups
+    _, first, member_of = np.unique(groups, return_index=True, return_inverse=True)
+    kinds = labels[first]
+    folds = min(FOLDS, *(np.sum(kinds == label) for label in np.unique(labels)))
+    if folds < 2:
+        return np.full(labels.max() + 1, np.nan)
+    shuffled = np.random.default_rng(seed).permutation(len(kinds))
+    fold = np.empty(len(kinds), int)
+    fold[shuffled[np.argsort(kinds[shuffled], kind="stable")]] = np.arange(len(kinds)) % folds
     results = []
-    for held in (fold == each for each in range(folds)):
+    for held in (fold[member_of] == each for each in range(folds)):
         scores = train_cavs(features[~held], labels[~held]) @ features[held].T
         results.append([_auroc(row, labels[held], label) for label, row in enumerate(scores)])
     return np.mean(results, axis=0)

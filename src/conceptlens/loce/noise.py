@@ -1,4 +1,4 @@
-"""The two kinds of noise of the robustness test, on 3 × H × W bytes."""
+"""The two kinds of noise of the robustness test, on C × H × W bytes."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ def gaussian(pixels: np.ndarray, level: float, rng: np.random.Generator) -> np.n
 
 def salt_and_pepper(pixels: np.ndarray, level: float, rng: np.random.Generator) -> np.ndarray:
     """Turns the share `level` of the pixels white or black, half each."""
-    noisy = pixels.reshape(3, -1).copy()
+    noisy = pixels.reshape(len(pixels), -1).copy()
     chosen = rng.choice(noisy.shape[1], round(level * noisy.shape[1]), replace=False)
     noisy[:, chosen[::2]], noisy[:, chosen[1::2]] = 255, 0
     return noisy.reshape(pixels.shape)

@@ -26,7 +26,7 @@ class Probe:
         return self.settings.method.fit(problem)
 
     def scaled(self, centroids: Tensor) -> Tensor:
-        """Means of `ridge` LoCEs get unit length again, so that their maps can be compared."""
+        """Means of whitened LoCEs get unit length again, so that their maps can be compared."""
         return centroids if self.whitening is None else torch.nn.functional.normalize(centroids)
 
     def raw(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
@@ -37,12 +37,18 @@ class Probe:
         return filters, -filters @ self.whitening.mean
 
     def read(self, views: Tensor, targets: Targets, vectors: Tensor) -> dict[str, Tensor]:
-        """What a study keeps of each fit. Only `ridge` has a fitted threshold."""
+        """What a study keeps of each fit. Only a whitened recipe has a fitted threshold."""
         filters, offset = self.raw(vectors)
         projections = project(views, targets, filters[:, None])[:, 0, 0] + offset[:, None, None]
         maps, truth = resize(projections, thresholds.SHAPE), targets.at(thresholds.SHAPE)
-        threshold = offset if self.whitening is None else thresholds.fit_thresholds(maps, *truth)
+        # A mask that fills its image has nothing to be told from, so its fit cannot miss.
+        fills = (truth[1] - truth[0]).amax((1, 2)) < 1e-4
+        threshold = offset
+        if self.whitening is not None:
+            threshold = torch.where(fills, 0, thresholds.fit_thresholds(maps, *truth))
         iou, status = thresholds.judge(maps.sub_(threshold[:, None, None]), *truth)
+        fills &= status != thresholds.STATUSES.index("not finite")
+        iou, status = torch.where(fills, 1, iou), torch.where(fills, 0, status)
         largest = torch.finfo(torch.float16).max
         return {
             "vectors": vectors,

@@ -6,11 +6,11 @@ import numpy as np
 
 from conceptlens.data import masks
 from conceptlens.data.dataset import Rle
-from conceptlens.data.images import file_digest
+from conceptlens.data.image_file import ImageFile
 from conceptlens.errors import ConceptLensError
 from conceptlens.loce.fitting.plan import lone_job
 from conceptlens.loce.fitting.reopen import fitter_of, reopen
-from conceptlens.loce.fitting.stream import stream
+from conceptlens.loce.settings import FitSettings
 from conceptlens.options.model import ReopenOptions
 from conceptlens.store.folder import StudyFolder
 
@@ -24,14 +24,15 @@ def embed(
     concept: str = "",
 ) -> np.ndarray:
     """`concept` matters only in a study that was fitted toward global vectors."""
-    if masks.area(mask) in (0, mask["size"][0] * mask["size"][1]):
+    whole = masks.area(mask) == mask["size"][0] * mask["size"][1]
+    if not masks.area(mask) or (whole and FitSettings.stored(folder.manifest.settings).method.published):
         raise ConceptLensError(
             "The mask is empty or covers the whole image. A LoCE needs object and background."
         )
-    job = lone_job(Path(image), file_digest(image), mask, concept)
+    job = lone_job(ImageFile.at(image, pixel_format=folder.pixel_format), mask, concept)
     with reopen(folder, options) as network:
-        ((batch, pixels),) = stream(network, [job])
-        columns = fitter_of(folder, network, layer).fit(batch, pixels).layers[layer]
+        fitter = fitter_of(folder, network, layer)
+        columns = fitter.fit([job], fitter.loader.pixels(job.file)[None]).layers[layer]
     if not np.isfinite(columns["vectors"]).all():
         raise ConceptLensError(
             f"Layer {layer} gives no finite LoCE for this mask. Try another layer or mask."

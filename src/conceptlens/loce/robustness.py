@@ -14,7 +14,6 @@ from conceptlens.loce.fitting.fitter import Fitted, Fitter
 from conceptlens.loce.fitting.index_rows import check_unchanged, stored_jobs
 from conceptlens.loce.fitting.plan import ImageJob
 from conceptlens.loce.fitting.reopen import fitter_of, reopen
-from conceptlens.loce.fitting.stream import stream
 from conceptlens.loce.noise import NOISES
 from conceptlens.options.model import ReopenOptions
 from conceptlens.progress import bar, note
@@ -28,6 +27,7 @@ Noise = tuple[str, float]
 
 def robustness(
     folder: StudyFolder,
+    groups: np.ndarray,
     *,
     gaussian: Sequence[float] | None = None,
     salt_and_pepper: Sequence[float] | None = None,
@@ -39,7 +39,7 @@ def robustness(
 
     `gaussian` has σ as shares of 255, and `salt_and_pepper` shares of the pixels. Without either, the
     paper's levels are used. `control` is r with the noisy
-    LoCE of a sample from another image. A seeded sample of `images` images is used.
+    LoCE of a sample from another of the samples' `groups`. A seeded sample of `images` images is used.
     """
     if gaussian is None and salt_and_pepper is None:
         gaussian, salt_and_pepper = GAUSSIAN, SALT_AND_PEPPER
@@ -54,7 +54,7 @@ def robustness(
     check_unchanged(jobs)
     with reopen(folder, options) as network:
         noisy = _refit(fitter_of(folder, network), jobs, noises, seed)
-    return pd.DataFrame(_summaries(folder, noisy))
+    return pd.DataFrame(_summaries(folder, groups, noisy))
 
 
 def _refit(
@@ -62,7 +62,7 @@ def _refit(
 ) -> dict[Noise, Fitted]:
     parts: dict[Noise, list[Fitted]] = {noise: [] for noise in noises}
     with bar("Fitting under noise", len(jobs) * len(parts)) as advance:
-        for batch, pixels in stream(fitter.network, jobs):
+        for batch, pixels in fitter.loader.jobs(jobs):
             for (kind, level), fits in parts.items():
                 generators = (np.random.default_rng([seed, int(job.image.digest, 16)]) for job in batch)
                 noisy = [
@@ -79,22 +79,24 @@ def pearson(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return stats.pearsonr(a, b, axis=1).statistic
 
 
-def _summaries(folder: StudyFolder, noisy: dict[Noise, Fitted]) -> Iterator[dict[str, Any]]:
+def _summaries(
+    folder: StudyFolder, groups: np.ndarray, noisy: dict[Noise, Fitted]
+) -> Iterator[dict[str, Any]]:
     rows = folder.rows(next(iter(noisy.values())).keys)
-    images = pd.factorize(folder.samples["digest"].iloc[rows])[0]
+    groups = groups[rows]
     other = np.roll(np.arange(len(rows)), len(rows) // 2)
     for layer in folder.layers:
         clean, ok = folder.fits(layer).vectors[rows], folder.fits(layer).ok[rows]
         for (kind, level), fitted in noisy.items():
             vectors = fitted.layers[layer]["vectors"]
             r = np.where(ok, pearson(clean, vectors), np.nan)
-            control = np.where(ok & (images != images[other]), pearson(clean, vectors[other]), np.nan)
+            control = np.where(ok & (groups != groups[other]), pearson(clean, vectors[other]), np.nan)
             yield {
                 "layer": layer,
                 "noise": kind,
                 "level": level,
                 "samples": int(np.isfinite(r).sum()),
-                **dict(zip(("r", "low", "high"), mean_interval(r, images), strict=True)),
+                **dict(zip(("r", "low", "high"), mean_interval(r, groups), strict=True)),
                 "std": pd.Series(r).std(),
                 "control": pd.Series(control).mean(),
             }

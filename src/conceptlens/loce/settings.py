@@ -33,7 +33,9 @@ class FitSettings:
     loss: str = "paper"
     pull: float = 0.0  # γ of the term γ‖v − v_global‖²
     seed: int = 0
-    per_instance: bool = False
+    per_object: bool = False  # whether a sample is one object, and not all of a concept's in an image
+    per_instance: bool = False  # the same as format 1 did it, with the concept's other objects as void
+    keep_shape: bool = False  # whether an image is fed at about its own aspect ratio
     combine: str | None = None  # how the layers make one more, named `a+b`
     backgrounds: int = 0  # above 0, LoCEs are context-free
     toward: str | None = None  # the hash of the global vectors
@@ -59,9 +61,21 @@ class FitSettings:
         return cls(**{each.name: values[each.name] for each in fields(cls) if each.name in values})
 
     @classmethod
-    def chosen(cls, options: LoceOptions, toward: str | None = None) -> "FitSettings":
-        """The settings that a user's options ask for, checked against each other."""
-        values: dict[str, Any] = {**options, "toward": toward}
+    def chosen(
+        cls, options: LoceOptions, toward: str | None = None, earlier: "FitSettings | None" = None
+    ) -> "FitSettings":
+        """The settings that a user's options ask for, checked against each other.
+
+        Where the options leave the recipe, the kind of sample or the stretching open, a study that exists
+        keeps its `earlier` ones, whatever the defaults are today.
+        """
+        recipe = options.get("recipe") or (earlier.recipe if earlier else RECIPES[0])
+        if earlier is None or earlier.recipe != recipe:
+            own_way = not recipe_named(recipe).published
+            earlier = cls(recipe, per_object=own_way, keep_shape=own_way)
+        values: dict[str, Any] = {**options, "recipe": recipe, "toward": toward}
+        values |= _kind_of_sample(options, earlier)
+        values["keep_shape"] = not options.get("stretch", not earlier.keep_shape)
         if options.get("context_free"):
             values["backgrounds"] = options.get("backgrounds") or BACKGROUNDS
         settings = cls.stored(values)
@@ -85,5 +99,19 @@ class FitSettings:
         return recipe_named(self.recipe)
 
     @property
+    def of_objects(self) -> bool:
+        return self.per_object or self.per_instance
+
+    @property
     def needs_global(self) -> bool:
         return self.start == "global" or self.pull > 0
+
+
+def _kind_of_sample(options: LoceOptions, usual: FitSettings) -> dict[str, bool]:
+    if options.get("per_image") and options.get("per_instance"):
+        raise ConceptLensError("Give --per-image or --per-instance, not both.")
+    if options.get("per_image"):
+        return {"per_object": False, "per_instance": False}
+    if options.get("per_instance") and not usual.of_objects:
+        return {"per_object": True, "per_instance": False}
+    return {"per_object": usual.per_object, "per_instance": usual.per_instance}

@@ -39,7 +39,8 @@ def best_thresholds(curves: Tensor, low: Tensor, high: Tensor) -> Tensor:
 
 def fit_thresholds(maps: Tensor, cover: Tensor, weight: Tensor) -> Tensor:
     low, high = maps.amin((1, 2)), maps.amax((1, 2))
-    return best_thresholds(iou_curves(maps, cover, weight, low, high), low, high)
+    flat = high - low <= 1e-5 * high.abs()  # such a map varies only by rounding, and finds nothing
+    return torch.where(flat, high, best_thresholds(iou_curves(maps, cover, weight, low, high), low, high))
 
 
 def judge(maps: Tensor, cover: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:

@@ -51,11 +51,11 @@ def plan(
 ) -> CropPlan:
     """`splits` and `confusions` are served in their order."""
     result, most = CropPlan(budget), int(np.clip(budget // 25, 12, 32))
-    concepts, images = samples["concept"].to_numpy(), samples["digest"].to_numpy()
+    concepts, groups = samples["concept"].to_numpy(), samples["group"].to_numpy()
 
     def first(rows: np.ndarray, count: int) -> np.ndarray:
-        """One row of each image."""
-        return rows[np.sort(np.unique(images[rows], return_index=True)[1])[:count]]
+        """One row of each group of images."""
+        return rows[np.sort(np.unique(groups[rows], return_index=True)[1])[:count]]
 
     share = max(FOR_SPLITS, 1 - (BACKGROUND + most * len(confusions)) / budget) if confusions else 1.0
     size = int(np.clip(share * budget // max(sum(map(len, splits)), 1), FEWEST, most))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from conceptlens.data.image_file import ImageFile
+from conceptlens.data.image_file import AS_STORED, ImageFile
 from conceptlens.files import digest
 
 Box = tuple[int, int, int, int]  # x0, y0, x1, y1 in pixels, the ends excluded
@@ -29,7 +29,9 @@ class Crop:
     @property
     def key(self) -> str:
         """The same for the same pixels of the same file, wherever it lies."""
-        return digest("crop", self.image.digest, repr((self.box, self.image.upright)))
+        pixels = self.image.pixel_format
+        window = [] if pixels == AS_STORED else [repr((pixels.range, pixels.bands, pixels.windows_8_bit))]
+        return digest("crop", self.image.digest, repr((self.box, self.image.upright)), *window)
 
     def read(self, side: int = 224) -> Image.Image:
         """The crop's pixels. A large JPEG is decoded only finely enough to give `side` pixels each way."""

@@ -14,7 +14,7 @@ from conceptlens.naming.contrast import Contrast, contrast, without
 from conceptlens.naming.crop_budget import CropPlan, NamingQuestion, default_budget, plan
 from conceptlens.naming.encoder import Encoder, as_encoder
 from conceptlens.naming.sample_crops import embed_samples
-from conceptlens.naming.traits import POSITIONS, Trait, Traits
+from conceptlens.naming.traits import Trait, Traits
 from conceptlens.naming.vocabulary import load_words
 from conceptlens.options.report import ResultOptions
 from conceptlens.progress import note
@@ -22,7 +22,6 @@ from conceptlens.store.folder import StudyFolder
 
 TOP = 5
 FEWEST = 3  # crops on either side of a comparison
-SETTLED = 0.95  # the AUC at which a position explains a split
 
 
 @dataclass(frozen=True)
@@ -67,13 +66,11 @@ def with_names(folder: StudyFolder, analysis: Analysis, options: ResultOptions) 
     splits = list(best.splits.values())
     if not splits and not best.confusions:
         return analysis
-    clues, notes, missing = _measure(folder, best, seed), list(analysis.notes), None
+    clues, notes, missing = _measure(folder, best, analysis.groups, seed), list(analysis.notes), None
 
-    # A crop does not show where in the image it was.
-    unexplained = [each for each in splits if not all(_is_a_position(clues[id(part)]) for part in each)]
-    unexplained.sort(key=lambda each: each[0].p_value)
+    splits.sort(key=lambda each: each[0].p_value)
     budget = options.get("crops") or default_budget(folder.samples["image"].nunique())
-    planned = plan(folder.samples, unexplained, best.confusions, budget, seed)
+    planned = plan(folder.samples.assign(group=analysis.groups), splits, best.confusions, budget, seed)
     if planned.left_out:
         notes.append(
             f"Words were sought for the clearest {len(planned.questions)} sub-concepts and confusions; the "
@@ -105,7 +102,7 @@ def _named(layer: LayerResults, clues: dict[int, Clues]) -> LayerResults:
     return replace(layer, sub_concepts=sub_concepts, confusions=confusions)
 
 
-def _measure(folder: StudyFolder, layer: LayerResults, seed: int) -> dict[int, Clues]:
+def _measure(folder: StudyFolder, layer: LayerResults, groups: np.ndarray, seed: int) -> dict[int, Clues]:
     """The traits of every sub-concept and confusion, by its `id`."""
     rows = np.random.default_rng(seed).permutation(np.flatnonzero(layer.usable))
     rows_of = {
@@ -117,6 +114,7 @@ def _measure(folder: StudyFolder, layer: LayerResults, seed: int) -> dict[int, C
         [part.members for part in layer.sub_concepts]
         + [np.array(confusion.rows) for confusion in layer.confusions]
         + [rows_of[concept] for concept in confused],
+        groups,
     )
     clues = {id(each): _of_confusion(each, rows_of, traits) for each in layer.confusions}
     for siblings in layer.splits.values():
@@ -146,10 +144,6 @@ def _of_confusion(confusion: Confusion, rows_of: dict[str, np.ndarray], traits: 
             for trait in each
         ],
     )
-
-
-def _is_a_position(clues: Clues) -> bool:
-    return bool(clues.traits) and clues.traits[0].label in POSITIONS and clues.traits[0].auc >= SETTLED
 
 
 def _answers(

@@ -35,7 +35,6 @@ MEASURES = {
     "y": Measure("high in the image", "low in the image", "centred {} of the way down", ".0%", 0.2),
     "edge": Measure(None, "at the edge", "{} touch the border", ".0%", 0.4),
 }
-POSITIONS = {label for axis in "xy" for label in (MEASURES[axis].less, MEASURES[axis].more)}
 COMPANY = 0.4  # the step of `with …`
 
 
@@ -47,10 +46,14 @@ class Trait:
 
 
 class Traits:
-    """Compares groups of rows. Of each of `groups`, the first few have their pixels measured."""
+    """Compares sets of rows. Of each of `sets`, the first few have their pixels measured.
 
-    def __init__(self, folder: StudyFolder, groups: Sequence[np.ndarray]) -> None:
-        looked_at = np.unique(np.concatenate([rows[:LOOKED_AT] for rows in groups]))
+    `groups` has each sample's group of images.
+    """
+
+    def __init__(self, folder: StudyFolder, sets: Sequence[np.ndarray], groups: np.ndarray) -> None:
+        self.groups = groups
+        looked_at = np.unique(np.concatenate([self._independent(rows)[:LOOKED_AT] for rows in sets]))
         self.values = _geometry(folder.samples).join(colours(folder, looked_at))
         self.images = pd.factorize(folder.samples["image"])[0]
         self.labels, self.concepts = pd.factorize(folder.samples["concept"])
@@ -59,14 +62,15 @@ class Traits:
 
     def between(self, members: np.ndarray, others: np.ndarray) -> list[Trait]:
         """The measures in which `members` differ from `others` beyond doubt, clearest first."""
-        # Objects of one image are no independent evidence.
-        members, others = (
-            rows[np.unique(self.images[rows], return_index=True)[1]] for rows in (members, others)
-        )
+        members, others = self._independent(members), self._independent(others)
         if not len(members) or not len(others):
             return []
         tests = len(MEASURES) + len(self.concepts) - 1
         return _clearest_first(_compare(*each, tests) for each in self._measured(members, others))
+
+    def _independent(self, rows: np.ndarray) -> np.ndarray:
+        """The first row of each group, since its others are no further evidence."""
+        return rows[np.sort(np.unique(self.groups[rows], return_index=True)[1])]
 
     def _measured(
         self, members: np.ndarray, others: np.ndarray

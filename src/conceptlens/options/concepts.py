@@ -2,18 +2,19 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, TypedDict
+from typing import Annotated
 
 from conceptlens.options.declare import Flag, split_names, split_numbers, split_whole_numbers
 from conceptlens.options.model import ModelOptions
+from conceptlens.options.pixels import PixelOptions
 from conceptlens.options.report import NAMES, EncoderName, Overwrite, VocabularyFile
 
 SEARCH = "Search"
 Numbers = Sequence[float] | float | None
 
 
-class WordOptions(TypedDict, total=False):
-    """How crops are chosen for a vector, and words for the crops."""
+class WordOptions(PixelOptions, total=False):
+    """How probe images are read, how crops are chosen for a vector, and words for the crops."""
 
     strategy: Annotated[str | None, Flag("How crops are chosen: mean, max or mean-max (default).", NAMES)]
     vocabulary: VocabularyFile
@@ -30,6 +31,10 @@ class DescriptionOptions(WordOptions, total=False):
         int | None, Flag("Crops for each vector. Default: a tenth of the images, at most 100.", NAMES)
     ]
     prior: Annotated[str | None, Flag("random (default), or published: against the other vectors.", NAMES)]
+
+
+class CavOptions(PixelOptions, ModelOptions, total=False):
+    pass
 
 
 class DescribeOptions(DescriptionOptions, ModelOptions, total=False):

@@ -7,11 +7,17 @@ from typing import Annotated, Any, TypedDict
 from conceptlens.options.declare import Flag, Names, split_names
 from conceptlens.options.labels import LabelOptions
 from conceptlens.options.model import ModelOptions
+from conceptlens.options.pixels import PixelOptions
 
 # Each is a module of `conceptlens.loce.recipes`. The first is the default.
-RECIPES = ("ridge", "paper", "released")
+RECIPES = ("mean", "ridge", "paper", "released")
 BACKGROUNDS = 3
 VARIANTS, PAPER, CLUSTER = "Variants", "For the recipes paper and released", "Cluster"
+
+GroupBy = Annotated[
+    str | None,
+    Flag("Images that belong together, by their path: `folder`, or a regular expression.", metavar="RULE"),
+]
 
 
 class LoceOptions(TypedDict, total=False):
@@ -19,7 +25,11 @@ class LoceOptions(TypedDict, total=False):
 
     recipe: Annotated[str | None, Flag(f"How a LoCE is fitted: {', '.join(RECIPES)}. Default: the first.")]
     seed: Annotated[int | None, Flag("Seeds every random choice. Default: 0.")]
-    per_instance: Annotated[bool | None, Flag("One LoCE per object.", VARIANTS)]
+    per_image: Annotated[bool | None, Flag("One LoCE for all of a concept's objects in an image.", VARIANTS)]
+    per_instance: Annotated[
+        bool | None, Flag("One LoCE per object, also with the recipes paper and released.", VARIANTS)
+    ]
+    stretch: Annotated[bool | None, Flag("Stretch every image to one input size.", VARIANTS)]
     combine: Annotated[str | None, Flag("Add a LoCE over all layers: concat or joint.", VARIANTS)]
     context_free: Annotated[bool | None, Flag("Fit each object on other backgrounds.", VARIANTS)]
     backgrounds: Annotated[int | None, Flag(f"How many. Default: {BACKGROUNDS}.", VARIANTS)]
@@ -29,7 +39,7 @@ class LoceOptions(TypedDict, total=False):
     pull: Annotated[float | None, Flag("The weight of the pull toward the global vector.", PAPER)]
 
 
-class CheckOptions(LoceOptions, LabelOptions, ModelOptions, total=False):
+class CheckOptions(LoceOptions, LabelOptions, PixelOptions, ModelOptions, total=False):
     # In Python, a layer is a name or the module itself.
     layers: Annotated[
         Sequence[Any] | Any | None,
@@ -39,6 +49,7 @@ class CheckOptions(LoceOptions, LabelOptions, ModelOptions, total=False):
 
 
 class FitOptions(CheckOptions, total=False):
+    group_by: GroupBy
     toward: Annotated[
         Path | str | Mapping[str, Mapping[str, Any]] | None,
         Flag("The study whose GloCEs are the global vectors.", PAPER),

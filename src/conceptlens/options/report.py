@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
 from conceptlens.options.declare import Flag
-from conceptlens.options.fit import FitOptions
+from conceptlens.options.fit import FitOptions, GroupBy
 from conceptlens.options.model import ReopenOptions
 from conceptlens.options.predictions import ErrorOptions
 
@@ -24,10 +24,11 @@ VocabularyFile = Annotated[
 
 class DistanceOptions(TypedDict, total=False):
     distance: Annotated[str | None, Flag("cosine (default) or euclidean.")]
+    group_by: GroupBy
     exclude_same_image: Annotated[
         bool | None,
         Flag(
-            "Leave out neighbours from a sample's own image. Default: in per-instance studies.",
+            "Leave out neighbours from a sample's own image and its group. Default: yes.",
             names=("--exclude-same-image/--include-same-image",),
         ),
     ]

@@ -25,7 +25,7 @@ WHOLE = (0, 1, 1, 0)
 
 def contact_sheet(trials: Sequence["CheckedSample"], layer: str) -> Figure:
     columns, rows = min(COLUMNS, len(trials)), -(-len(trials) // COLUMNS)
-    aspect = trials[0].pixels.shape[0] / trials[0].pixels.shape[1]
+    aspect = min(max(trial.pixels.shape[0] / trial.pixels.shape[1] for trial in trials), 1.5)
     figure = Figure((max(3.6 * columns, 8), (3.6 * aspect + 0.3) * rows + 0.5), layout="constrained")
     figure.suptitle(f"Yellow: the mask. Blue: the cells of {layer} that its fit selects.", parse_math=False)
     for at, trial in enumerate(trials):

@@ -18,6 +18,7 @@ from conceptlens.report.privacy import file_name
 from conceptlens.report.selection import CONCEPTS, NEIGHBOURS, ShownSamples
 from conceptlens.store.folder import StudyFolder
 
+TOO_SMALL = "too small for this layer"
 PAIRS = 6000  # behind a layer's overlap matrix
 
 Json = dict[str, Any]
@@ -151,7 +152,10 @@ def _fits(results: Results, layer: LayerResults, concepts: pd.Index, rows: np.nd
         "context": _numbers(fits.context[rows], 2) if np.isfinite(fits.context).any() else None,
         "group": groups[rows].tolist(),
         "groups": [group.title for group in layer.sub_concepts],
-        "failures": {int(row): str(fits.status[row]) for row in rows[~fits.ok[rows]]},
+        "failures": {
+            int(row): TOO_SMALL if fits.ok[row] else str(fits.status[row])
+            for row in rows[~layer.usable[rows]]
+        },
         "suspects": {
             int(line.row): [concepts.get_loc(line.suggested), round(float(line.score), 3), bool(line.likely)]
             for line in suspects.itertuples()

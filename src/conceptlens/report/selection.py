@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 
 import numpy as np
 from pandas import DataFrame, Index
@@ -37,6 +37,9 @@ class ShownInLayer:
         self.results = layer
         self.confusions = layer.confusions[:SECTIONS]
         self.splits = sorted(layer.splits.values(), key=lambda groups: groups[0].p_value)[:CONCEPTS]
+        self.explained = {
+            cause: dict(islice(each.items(), SECTIONS)) for cause, each in layer.explained_splits.items()
+        }
         self.outliers = _outliers(layer.outliers)
         suspects = suspects.sort_values("likely", ascending=False, kind="stable")
         self.suspects = suspects[suspects["likely"] | (suspects["score"] > 0)].head(CARDS)
@@ -49,6 +52,7 @@ class ShownInLayer:
             yield crops(confusion.name)
         yield from map(examples, chain(*self.splits))
         yield from ([row] for row in self.suspects["row"].tolist())
+        yield from map(examples, self.results.explained)
         yield from ([*each.unusual, *each.typical] for each in self.outliers)
 
     def groups(self) -> Iterator[Rows]:
@@ -56,7 +60,7 @@ class ShownInLayer:
         closest = self.results.concepts.dropna(subset="closest_concept")
         yield from closest[["closest_row", "closest_other_row"]].to_numpy(int)
         yield from (confusion.rows for confusion in self.confusions)
-        yield from (group.members for group in chain(*self.splits))
+        yield from (group.members for group in chain(*self.splits, self.results.explained))
 
 
 class ShownSamples:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from markupsafe import Markup
 
+from conceptlens.analysis.nuisance import CAUSES
 from conceptlens.data.dataset import Tally
 from conceptlens.findings.kinds import kinds
 from conceptlens.findings.results import Results
@@ -34,6 +35,7 @@ def write_report(results: Results, output: Output) -> Path:
         output,
         views=[view for view in VIEWS if view.shown(results)],
         kinds=kinds(),
+        causes=CAUSES,
         settings=FitSettings.stored(folder.manifest.settings).notable(),
         folder=folder,
         results=results,

@@ -1,6 +1,11 @@
 """Small operations on arrays of counts and integer labels."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
@@ -12,6 +17,11 @@ def members(labels: np.ndarray, count: int = 0) -> list[np.ndarray]:
     """For each label from 0 on, and for at least `count` labels, the positions that have it."""
     sizes = np.bincount(labels, minlength=count)
     return np.split(np.argsort(labels, kind="stable"), np.cumsum(sizes))[:-1]
+
+
+def related(a: np.ndarray, b: np.ndarray, adjacent: "csr_array | None" = None) -> np.ndarray:
+    """len(a) × len(b): whether two groups are the same, or too close to be independent as `adjacent` says."""
+    return a[:, None] == b if adjacent is None else adjacent[a].toarray()[:, b]
 
 
 def centroids(vectors: np.ndarray, labels: np.ndarray, count: int = 0) -> np.ndarray:

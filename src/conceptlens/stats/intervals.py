@@ -1,4 +1,4 @@
-"""Means with 95% intervals. NaN is left out, and the values of one group (an image) count as dependent."""
+"""Means with 95% intervals. NaN is left out, and the values of one group of images count as dependent."""
 
 from typing import NamedTuple
 

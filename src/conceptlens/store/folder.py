@@ -11,10 +11,11 @@ import pandas as pd
 
 from conceptlens.data.dataset import Rle
 from conceptlens.data.image_file import ImageFile
+from conceptlens.data.intensity import PixelFormat
 from conceptlens.errors import ConceptLensError, unknown
 from conceptlens.files import atomic, digest
 from conceptlens.outputs import Output
-from conceptlens.store import index, shards
+from conceptlens.store import index, migrate, shards
 from conceptlens.store.index import index_path, read_index
 from conceptlens.store.manifest import NAME, LayerShape, Manifest
 from conceptlens.store.shards import FIELDS, Fits, list_shards, read_table, to_numpy
@@ -40,19 +41,38 @@ class StudyFolder:
         self.data = self.manifest.data
         self.root = self.path / self.data.root
         self.layers = [layer.name for layer in self.manifest.layers]
+        self.pixel_format = PixelFormat.from_json(self.manifest.pixel_format)
         self.samples = read_index(self.path, self.data.index, "samples")
-        # A refit deletes this index, so its other table is read now, and parsed only if it is needed.
-        self._regions_file: bytes | None = None
-        with suppress(FileNotFoundError):
-            self._regions_file = index_path(self.path, self.data.index, "regions").read_bytes()
+        if self.data.index_format == 1:
+            self.samples = migrate.samples_of_format_1(self.samples)
+        # A refit deletes this index, so its other tables are read now, and parsed only if they are needed.
+        self._unparsed: dict[str, bytes] = {}
+        for kind in ("regions", "images"):
+            with suppress(FileNotFoundError):
+                self._unparsed[kind] = index_path(self.path, self.data.index, kind).read_bytes()
         self._fits: dict[str, Fits] = {}
 
     @cached_property
     def regions(self) -> pd.DataFrame:
         """A row per annotation. `key` and `row` are its sample's, or missing and -1 if it belongs to none."""
-        regions = read_index(self.path, self.data.index, "regions", self._regions_file)
-        self._regions_file = None
+        regions = self._parse("regions")
+        if self.data.index_format == 1:
+            regions = migrate.regions_of_format_1(regions)
         return regions.assign(row=self.rows(regions["key"]))
+
+    @cached_property
+    def images(self) -> pd.DataFrame:
+        """A row per image, also for those without labels."""
+        return (
+            migrate.images_of_format_1(self.samples) if self.data.index_format == 1 else self._parse("images")
+        )
+
+    def _parse(self, kind: str) -> pd.DataFrame:
+        return read_index(self.path, self.data.index, kind, self._unparsed.pop(kind, None))
+
+    def image_numbers(self, names: pd.Series) -> np.ndarray:
+        """The places of these images in `images`."""
+        return pd.Index(self.images["image"]).get_indexer(names)
 
     def rows(self, keys: Sequence[str] | np.ndarray | pd.Series) -> np.ndarray:
         """The samples with these keys; −1 for a key that is retired or unknown."""
@@ -60,15 +80,17 @@ class StudyFolder:
 
     def ids(self, rows: Sequence[int] | np.ndarray | pd.Series) -> list[str | None]:
         """The samples' ids, which stay the same when the study is fitted again. -1 gives None."""
-        return [self._keys[row] if row >= 0 else None for row in rows]
+        return [self._ids[row] if row >= 0 else None for row in rows]
 
     def image_path(self, row: int) -> Path:
         return self.root / self.samples["path"].iat[row]
 
     def image_file(self, sample: Any) -> ImageFile:
-        """The image of a line of `samples`."""
+        """The image of a line of `samples` or `images`."""
         size = int(sample.height), int(sample.width)
-        return ImageFile(self.root / sample.path, sample.digest, size, bool(sample.upright))
+        return ImageFile(
+            self.root / sample.path, sample.digest, size, bool(sample.upright), self.pixel_format
+        )
 
     def mask(self, row: int) -> Rle:
         size = [int(self.samples[side].iat[row]) for side in ("height", "width")]
@@ -99,7 +121,7 @@ class StudyFolder:
         return self._fits[layer]
 
     def projections(self, layer: str, rows: Sequence[int] | np.ndarray) -> np.ndarray:
-        """Each sample's `filter · activation + bias` on its own grid, as rows × height × width."""
+        """Each sample's `filter · activation + bias` over its whole image, as rows × height × width."""
         shape = self.shape(layer)
         maps = self._gather(layer, ["projections"], np.asarray(rows, int)).get("projections", np.empty(0))
         return maps.astype(np.float32).reshape(-1, shape.height, shape.width)
@@ -127,6 +149,10 @@ class StudyFolder:
     def _basis(self) -> str:
         manifest = self.manifest
         return repr((manifest.model.fingerprint, manifest.layers, manifest.settings))
+
+    @cached_property
+    def _ids(self) -> list[str]:
+        return self.samples["id"].tolist()
 
     @cached_property
     def _keys(self) -> pd.Index:

@@ -1,4 +1,7 @@
-"""The two tables that say which samples are current. A fit that no sample's key names is retired."""
+"""The tables that say which images, annotations and samples are current.
+
+A fit that no sample's key names is retired.
+"""
 
 from collections.abc import Iterable, Mapping
 from itertools import islice
@@ -14,9 +17,23 @@ from conceptlens.store.shards import read_table, write_table
 
 FOLDER = "index"
 SCHEMAS = {
+    "images": pa.schema(
+        {
+            "image": pa.string(),
+            "image_id": pa.string(),
+            "path": pa.string(),
+            "digest": pa.string(),
+            "upright": pa.bool_(),
+            "height": pa.int32(),
+            "width": pa.int32(),
+            "split": pa.string(),
+            "void": pa.binary(),
+        }
+    ),
     "samples": pa.schema(
         {
-            "key": pa.string(),
+            "key": pa.string(),  # of all that decides the fit
+            "id": pa.string(),  # of the image, the concept and the mask alone
             "image": pa.string(),
             "path": pa.string(),
             "digest": pa.string(),
@@ -46,6 +63,7 @@ SCHEMAS = {
             "box": pa.list_(pa.float64()),  # the label file's own, where it gives one
             "mask": pa.binary(),
             "crowd": pa.bool_(),
+            "difficult": pa.bool_(),
             "from_box": pa.bool_(),
         }
     ),
@@ -61,7 +79,7 @@ def _table(rows: Iterable[Mapping[str, Any]], schema: pa.Schema) -> pa.Table:
 
 
 def write_index(study: Path, tables: Mapping[str, Iterable[Mapping[str, Any]]]) -> str:
-    """Writes the rows of `samples` and `regions`, and returns the name that their content gives them."""
+    """Writes the rows of each table, and returns the name that their content gives them."""
     built = {kind: _table(rows, SCHEMAS[kind]) for kind, rows in tables.items()}
     name = digest(*(memoryview(part.serialize()) for table in built.values() for part in table.to_batches()))
     for kind, table in built.items():
@@ -75,7 +93,7 @@ def index_path(study: Path, name: str, kind: str) -> Path:
 
 def read_index(study: Path, name: str, kind: str, content: bytes | None = None) -> pd.DataFrame:
     """Ids come back as numbers if all of a column's are numbers. `content` is the file's, if already read."""
-    table = read_table(index_path(study, name, kind), SCHEMAS[kind].names, content)
+    table = read_table(index_path(study, name, kind), content=content)
     for column in set(IDS) & set(table.column_names):
         ids = table[column]
         nested = pa.types.is_list(ids.type)

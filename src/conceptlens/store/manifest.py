@@ -6,6 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from conceptlens.data.dataset import LabelKind
 from conceptlens.errors import ConceptLensError
 from conceptlens.files import atomic
 
@@ -68,6 +69,9 @@ class DataRecord:
     notes: list[str] = field(default_factory=list)  # what was skipped or read in a special way
     skipped: dict[str, list[str]] = field(default_factory=dict)  # the same in full: names by reason
     options: dict[str, Any] | None = None  # with `source`, they open the labels again; unknown in format 1
+    kind: LabelKind = "objects"
+    group_by: str | None = None  # the user's rule for images that belong together
+    index_format: int = 1  # `store.migrate` reads an older index as a current one
 
     def label_options(self) -> dict[str, Any]:
         """`options` as `open_dataset` takes them. JSON has turned the ids of `class_names` into text."""
@@ -80,6 +84,11 @@ class DataRecord:
         return options
 
 
+def migrated_data(data: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 did not record the kind of labels."""
+    return {"kind": "semantic" if data["format"] == "masks" else "objects", **data}
+
+
 @dataclass(frozen=True)
 class Manifest:
     model: ModelRecord
@@ -87,6 +96,7 @@ class Manifest:
     settings: dict[str, Any]  # recipe, seed, per_instance and all else that decides a LoCE
     versions: dict[str, str]
     data: DataRecord | None = None  # absent until a fit has finished
+    pixel_format: dict[str, Any] | None = None  # the intensity window and the bands; absent in format 1
 
     def upgrades(self) -> str:
         """For an error about the model's hash, which covers the steps of the forward pass."""
@@ -115,7 +125,8 @@ class Manifest:
                     [LayerShape(**layer) for layer in content["layers"]],
                     content["settings"],
                     content["versions"],
-                    content["data"] and DataRecord(**content["data"]),
+                    content["data"] and DataRecord(**migrated_data(content["data"])),
+                    content.get("pixel_format"),
                 )
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise ConceptLensError(

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from conceptlens.errors import ConceptLensError
 from conceptlens.files import is_partial
 from conceptlens.progress import note
-from conceptlens.store import index, shards
+from conceptlens.store import image_arrays, index, shards
 from conceptlens.store.manifest import NAME, DataRecord, Manifest
 
 LOCK = ".lock"
@@ -27,6 +27,10 @@ def existing(study: Path) -> Manifest | None:
     if study.exists() and not is_unused(study):
         raise ConceptLensError(f"{study} exists and is not a study. Choose a new or an empty folder.")
     return None
+
+
+def has_fits(study: Path, manifest: Manifest) -> bool:
+    return bool(manifest.data or shards.list_shards(study))
 
 
 def is_unused(folder: Path) -> bool:
@@ -44,7 +48,12 @@ def locked(study: Path) -> Iterator[None]:
     except Timeout:
         raise ConceptLensError(f"Another process is writing to {study}. Wait for it, or stop it.") from None
     try:
-        for folder in (study, study / shards.FOLDER, study / index.FOLDER):
+        for folder in (
+            study,
+            study / shards.FOLDER,
+            study / index.FOLDER,
+            *study.glob(f"{image_arrays.FOLDER}/*"),
+        ):
             for leftover in filter(is_partial, folder.glob(".*")):
                 leftover.unlink(missing_ok=True)
         shutil.rmtree(study / SCRATCH, ignore_errors=True)
@@ -60,7 +69,8 @@ def start(study: Path, wanted: Manifest, defaults: Mapping[str, Any] | None = No
     `defaults` stand for the settings that did not exist yet when the study was made.
     """
     stored = existing(study)
-    if stored is None or not (stored.data or shards.list_shards(study)):
+    if stored is None or not has_fits(study, stored):
+        shutil.rmtree(study / image_arrays.FOLDER, ignore_errors=True)
         (study / STATISTICS).unlink(missing_ok=True)
         wanted.write(study)
         return wanted

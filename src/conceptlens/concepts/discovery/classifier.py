@@ -7,12 +7,10 @@ from torch import Tensor
 
 from conceptlens.concepts.discovery.effort import Effort
 from conceptlens.concepts.discovery.task import to_logits
-from conceptlens.concepts.probe_images import batches
-from conceptlens.data.dataset import Tally
+from conceptlens.concepts.probe_set import ProbeSet
 from conceptlens.errors import ConceptLensError
 from conceptlens.models.head import head
 from conceptlens.models.network import Network
-from conceptlens.models.preprocessing import patterns
 
 Files = list[tuple[str, Path]]  # digest and path
 
@@ -21,7 +19,7 @@ class Classifier:
     @torch.no_grad()
     def __init__(self, network: Network, layer: str) -> None:
         self.network, self.layer = network, network.layer(layer)
-        pixels = patterns(2, network.size)
+        pixels = network.feed.patterns(2)
         self._rest = head(network, self.layer.name)
         grids, output = self._grids(pixels), network.logits(pixels)
         self._to_logits = to_logits(output)
@@ -34,25 +32,25 @@ class Classifier:
         return self._to_logits(self._rest(grids))
 
     @torch.no_grad()
-    def read(self, files: Files, tally: Tally) -> tuple[list[Path], Tensor, Tensor]:
+    def read(self, images: ProbeSet) -> tuple[list[Path], Tensor, Tensor]:
         """The images that can be read, their grids at two bytes a value, and the model's own logits."""
         shape = self.layer.height, self.layer.width, self.layer.channels
         kept, logits = (
-            torch.empty(len(files), *shape, dtype=torch.bfloat16),
-            torch.empty(len(files), self.classes),
+            torch.empty(len(images.files), *shape, dtype=torch.bfloat16),
+            torch.empty(len(images.files), self.classes),
         )
         paths: list[Path] = []
-        for images, pixels in batches(self.network, files, tally, "Reading images"):
+        for files, pixels in images.batches("Reading images", grouped=True):
             grids = self._grids(pixels)
             output = self._rest(grids) if self.whole else self.network.logits(pixels)
             if not (grids.isfinite().all() and output.isfinite().all()):
                 raise ConceptLensError(
-                    f"The model gives values that are not finite, at or near {images[0].path.name}. "
+                    f"The model gives values that are not finite, at or near {files[0].path.name}. "
                     "Check its weights, and use --precision fp32."
                 )
-            rows = slice(len(paths), len(paths) + len(images))
+            rows = slice(len(paths), len(paths) + len(files))
             kept[rows], logits[rows] = grids.permute(0, 2, 3, 1), self._to_logits(output)
-            paths += [image.path for image in images]
+            paths += [file.path for file in files]
         return paths, kept[: len(paths)].permute(0, 3, 1, 2), logits[: len(paths)]
 
     def _grids(self, pixels: Tensor) -> Tensor:

@@ -8,7 +8,8 @@ import numpy as np
 
 from conceptlens.concepts.describe import describe
 from conceptlens.concepts.discovery.run import DiscoverySettings, discover, prepare
-from conceptlens.concepts.probe_images import FEWEST_IMAGES, check_crop_count, distinct_files
+from conceptlens.concepts.probe_images import FEWEST_IMAGES, check_crop_count
+from conceptlens.concepts.probe_set import distinct_files
 from conceptlens.data.dataset import Tally
 from conceptlens.data.images import list_images
 from conceptlens.errors import ConceptLensError, unknown
@@ -20,6 +21,7 @@ from conceptlens.naming.vocabulary import load_words
 from conceptlens.options.concepts import DescriptionOptions, DiscoverOptions
 from conceptlens.options.declare import pick
 from conceptlens.options.model import ModelOptions
+from conceptlens.options.pixels import PixelOptions
 from conceptlens.progress import note
 from conceptlens.store import discovery as store
 from conceptlens.store.manifest import model_name
@@ -44,7 +46,7 @@ def discover_into(out: Path, model: Any, folder: Path, layer: Any, options: Disc
 
     with open_network(model, native_size=True, **pick(options, ModelOptions)) as network:
         layer = network.layer_name(layer)
-        job = prepare(network, layer, folder, options.get("classes"), settings)
+        job = prepare(network, layer, folder, options.get("classes"), settings, pick(options, PixelOptions))
         store.check_target(out, job.key, overwrite)
         images = images or [path for _, path in job.files[:OWN_PROBE_IMAGES]]
         if crops := options.get("crops"):

@@ -13,11 +13,12 @@ from conceptlens.concepts.discovery.explain import explain
 from conceptlens.concepts.discovery.search import search_space
 from conceptlens.concepts.discovery.shapley import is_exact
 from conceptlens.concepts.discovery.task import Task, split_rows
-from conceptlens.concepts.probe_images import distinct_files
+from conceptlens.concepts.probe_set import ProbeSet, distinct_files
 from conceptlens.data.dataset import Tally
 from conceptlens.errors import ConceptLensError
 from conceptlens.files import digest
 from conceptlens.models.network import Network
+from conceptlens.options.pixels import PixelOptions
 from conceptlens.progress import note
 from conceptlens.store import discovery as store
 from conceptlens.store.manifest import LayerShape, ModelRecord
@@ -59,18 +60,26 @@ class DiscoveryJob:
     names: dict[int, str]
     options: DiscoverySettings
     tally: Tally
+    reading: PixelOptions
 
     @property
     def key(self) -> str:
         images = [(content, self.folders[path]) for content, path in self.files]
         choices = [self.pairing and asdict(self.pairing), self.names, asdict(self.options)]
+        if self.reading:
+            choices.append({name: np.ravel(value).tolist() for name, value in self.reading.items()})  # type: ignore[call-overload]
         return digest(
             self.classifier.network.fingerprint, self.classifier.layer.name, json.dumps([images, choices])
         )
 
 
 def prepare(
-    network: Network, layer: str, folder: Path, classes: Classes, options: DiscoverySettings
+    network: Network,
+    layer: str,
+    folder: Path,
+    classes: Classes,
+    options: DiscoverySettings,
+    reading: PixelOptions,
 ) -> DiscoveryJob:
     tally = Tally()
     folders = find_images(folder, options.unlabelled, tally)
@@ -84,7 +93,7 @@ def prepare(
     for row in order[most:]:
         tally.add(f"left out of a random sample of {most:,} (--max-images sets its size)", paths[row].name)
     files = distinct_files([paths[row] for row in order[:most]], tally)
-    return DiscoveryJob(classifier, files, folders, pairing, own | given, options, tally)
+    return DiscoveryJob(classifier, files, folders, pairing, own | given, options, tally, reading)
 
 
 def discover(job: DiscoveryJob, model_name: str) -> tuple[store.Record, np.ndarray]:
@@ -125,7 +134,8 @@ def discover(job: DiscoveryJob, model_name: str) -> tuple[store.Record, np.ndarr
 
 def _task(job: DiscoveryJob) -> tuple[Task, dict[int, str]]:
     """Passes the images through the model. Also returns the logits' names, the folders' among them."""
-    paths, grids, logits = job.classifier.read(job.files, job.tally)
+    images = ProbeSet(job.classifier.network, job.files, job.tally, job.reading)
+    paths, grids, logits = job.classifier.read(images)
     for line in job.tally.lines():
         note(line)
     if len(paths) < FEWEST_IMAGES:
@@ -136,7 +146,7 @@ def _task(job: DiscoveryJob) -> tuple[Task, dict[int, str]]:
     labels, folders = logits.argmax(1), dict[int, str]()
     if job.pairing:
         labels, folders = job.pairing.labels([job.folders[path] for path in paths], logits)
-    split = split_rows(labels, job.options.seed)
+    split = split_rows(labels, job.options.seed, images.groups())
     return Task(
         grids, logits, labels, job.classifier.head, split, job.classifier.network.device
     ), job.names | folders

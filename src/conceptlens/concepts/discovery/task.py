@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from conceptlens.errors import ConceptLensError
+
 Head = Callable[[Tensor], Tensor]  # B×C×h×w grids → B×classes logits; differentiable and frozen
 
 HIDDEN = 500  # the width of the decoder g
@@ -28,15 +30,25 @@ class ImageSplit:
     test: Tensor
 
 
-def split_rows(labels: Tensor, seed: int = 0) -> ImageSplit:
-    """Splits every class in the same proportions, as nearly as its size allows."""
+def split_rows(labels: Tensor, seed: int = 0, groups: np.ndarray | None = None) -> ImageSplit:
+    """Splits every class in the same proportions, as nearly as it can without splitting `groups`."""
+    groups = np.arange(len(labels)) if groups is None else groups
+    _, first, member_of = np.unique(groups, return_index=True, return_inverse=True)
     rng = np.random.default_rng(seed)
-    shuffled = rng.permutation(len(labels))
-    rows = torch.from_numpy(shuffled[np.argsort(labels.numpy()[shuffled], kind="stable")])
-    # Multiples of the golden ratio cover [0, 1) evenly along any run of rows, and so within every class.
-    place = torch.from_numpy((rng.random() + np.arange(len(rows)) * (5**0.5 - 1) / 2) % 1)
+    shuffled = rng.permutation(len(first))
+    order = shuffled[np.argsort(labels.numpy()[first][shuffled], kind="stable")]
+    ranks = np.argsort(order)[member_of]
+    rows = np.argsort(ranks, kind="stable")
+    # Multiples of the golden ratio cover [0, 1) evenly along any run of groups, and so within every class.
+    place = (rng.random() + ranks[rows] * (5**0.5 - 1) / 2) % 1
     test, held_out = place < TEST_SHARE, place < TEST_SHARE + VALIDATION_SHARE
-    return ImageSplit(rows[~held_out], rows[held_out & ~test], rows[test])
+    parts = rows[~held_out], rows[held_out & ~test], rows[test]
+    if not all(map(len, parts)):
+        raise ConceptLensError(
+            f"The images are copies or neighbouring frames of only {len(first)} scenes, too few to hold some "
+            "out. Add images of other scenes."
+        )
+    return ImageSplit(*map(torch.from_numpy, parts))
 
 
 def to_logits(output: Tensor) -> Callable[[Tensor], Tensor]:

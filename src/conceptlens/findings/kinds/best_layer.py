@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from conceptlens.findings.finding import Kind, Statement
-from conceptlens.findings.layers import MANY_FAILURES, layer_bars, retrieval_sentence
+from conceptlens.findings.layers import layer_bars, many_failures, retrieval_sentence
 from conceptlens.findings.results import Results
 from conceptlens.wording import listing
 
@@ -13,10 +13,11 @@ def rule(results: Results) -> Iterator[Statement]:
     if not best.learned:
         return
     others = [layer for layer in results.layers.values() if layer is not best]
+    failing = set(many_failures(results)["layer"])
     close = [
         each.layer
         for each in others
-        if each.precision.high >= best.precision.value and each.usable.mean() > 1 - MANY_FAILURES
+        if each.precision.high >= best.precision.value and each.layer not in failing
     ]
     if close:
         text = f"Trust `{best.layer}`: no layer tells the concepts apart clearly better."

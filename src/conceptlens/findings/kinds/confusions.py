@@ -18,11 +18,11 @@ def rule(results: Results) -> Iterator[Statement]:
             "and concepts that are apart 0%. "
         )
         if each.name and each.name.text:
-            detail += f"What the confused samples have in common: {each.name.text}. "
+            detail += f"What these samples have in common: {each.name.text}. "
         if both := int((twice["concept"].isin(each.concepts) & twice["other"].isin(each.concepts)).sum()):
             detail += f"Both labels are on {counted(both, 'region')} at once. "
-        detail += "Check their labels, and add examples that tell them apart."
-        text = f"The model confuses `{first}` with `{second}`."
+        detail += "If the model must tell them apart, add examples that do."
+        text = f"In `{results.best_layer}`, `{first}` and `{second}` look alike."
         yield Statement(
             text, detail, SamplePairs(each.pairs.tolist()), results.best_layer, each.concepts, each.rows
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from conceptlens.analysis.scores import LEAST_SKILL
 from conceptlens.findings.finding import Kind, Statement
 from conceptlens.findings.layers import layer_bars, retrieval_sentence
 from conceptlens.findings.results import Results
@@ -9,11 +10,14 @@ from conceptlens.stats.significance import ENOUGH
 
 
 def rule(results: Results) -> Iterator[Statement]:
-    judged = (results.best.concepts["images"] >= ENOUGH).sum()
-    near_chance = results.best.precision.high < results.best.precision.control + 0.25
-    if judged >= 2 and near_chance and not any(layer.learned for layer in results.layers.values()):
-        text = "No layer tells these concepts apart clearly better than chance."
-        advice = " Try deeper layers or a larger input size, and see `conceptlens check` for misplaced masks."
+    best, judged = results.best.precision, (results.best.concepts["groups"] >= ENOUGH).sum()
+    surely_low = best.high < best.control + 2 * LEAST_SKILL * (1 - best.control)
+    if judged >= 2 and surely_low and not any(layer.learned for layer in results.layers.values()):
+        text = "The model has learned little about these labels: no layer tells them apart."
+        advice = (
+            " So the layers give no sub-concepts, look-alikes or suspect labels. Check that the right "
+            "weights were loaded, and see `conceptlens check` for misplaced masks."
+        )
         yield Statement(text, retrieval_sentence(results) + advice, layer_bars(results), results.best_layer)
 
 

@@ -12,11 +12,11 @@ from conceptlens.wording import joined
 
 
 def rule(results: Results) -> Iterator[Statement]:
-    tested = int((results.best.concepts["images"] >= ENOUGH).sum())
+    tested = int((results.best.concepts["groups"] >= ENOUGH).sum())
     sure = [parts for parts in results.best.splits.values() if significant(parts[0].p_value, ANSWER, tested)]
     for parts in sorted(sure, key=lambda parts: (not any(map(_name, parts)), parts[0].p_value)):
         concept, names = parts[0].concept, [name for part in parts if (name := _name(part))]
-        text = f"The model splits `{concept}` into {len(parts)} sub-concepts"
+        text = f"In `{results.best_layer}`, `{concept}` splits into {len(parts)} sub-concepts"
         if not names:
             text += "."
         elif len(names) == len(parts):

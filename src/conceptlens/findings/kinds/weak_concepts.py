@@ -12,12 +12,12 @@ from conceptlens.wording import listing
 def rule(results: Results) -> Iterator[Statement]:
     best, table = results.best, results.best.concepts
     at_chance = table["precision"] <= 1.5 * table["precision_control"] + 0.02
-    weak = table[(table["images"] >= ENOUGH) & at_chance & (table["precision_high"] < best.precision.low)]
+    weak = table[(table["groups"] >= ENOUGH) & at_chance & (table["precision_high"] < best.precision.low)]
     if weak.empty or not best.learned:
         return
     weak = weak.sort_values("precision_high")
     concepts = weak["concept"].tolist()
-    text = f"The model hardly tells {listing(concepts)} from other concepts."
+    text = f"`{best.layer}` hardly tells {listing(concepts)} from other concepts."
     detail = (
         f"On average {weak['precision'].mean():.0%} of such a sample's {results.k} nearest neighbours show "
         f"the same concept. Chance gives {weak['precision_control'].mean():.0%}, and all concepts together "

@@ -8,13 +8,15 @@ from torch import Tensor
 
 from conceptlens.data.dataset import Unusable
 from conceptlens.errors import ConceptLensError
-from conceptlens.loce.fitting.fitter import Grids
+from conceptlens.loce.fitting.collectors import Collector
+from conceptlens.loce.fitting.passing import Outputs, run_model, waiting_for
 from conceptlens.loce.fitting.plan import ImageJob
 from conceptlens.loce.fitting.statistics import Statistics
-from conceptlens.loce.fitting.stream import Batch, stream
+from conceptlens.loce.fitting.stream import Batch, Loader
 from conceptlens.loce.settings import FitSettings
 from conceptlens.loce.whitening import Moments
 from conceptlens.models.network import Network
+from conceptlens.models.predictions.values import Prediction
 from conceptlens.progress import bar
 from conceptlens.store.writer import SCRATCH
 
@@ -27,19 +29,19 @@ class Spill:
 
     def __init__(self, study: Path) -> None:
         self.folder = study / SCRATCH
-        self.batches: list[list[ImageJob]] = []
+        self.batches: list[tuple[list[ImageJob], Sequence[Prediction]]] = []
 
-    def add(self, jobs: list[ImageJob], pixels: Tensor, grids: Grids) -> None:
-        if keep := [at for at, job in enumerate(jobs) if job.samples]:
-            tensors = {f"grid/{name}": grid.permute(0, 2, 3, 1)[keep] for name, grid in grids.items()}
-            tensors["pixels"] = pixels[keep]
-            self.folder.mkdir(exist_ok=True)
-            content = save({name: tensor.contiguous() for name, tensor in tensors.items()})
-            (self.folder / str(len(self.batches))).write_bytes(content)
-            self.batches.append([jobs[at] for at in keep])
+    def add(self, jobs: list[ImageJob], pixels: Tensor, outputs: Outputs) -> None:
+        grids, predictions = outputs
+        tensors = {f"grid/{name}": grid.permute(0, 2, 3, 1) for name, grid in grids.items()}
+        tensors["pixels"] = pixels
+        self.folder.mkdir(exist_ok=True)
+        content = save({name: tensor.contiguous().clone() for name, tensor in tensors.items()})
+        (self.folder / str(len(self.batches))).write_bytes(content)
+        self.batches.append((jobs, predictions))
 
-    def drain(self, network: Network) -> Iterator[tuple[list[ImageJob], Tensor, Grids]]:
-        for number, jobs in enumerate(self.batches):
+    def drain(self, network: Network) -> Iterator[tuple[list[ImageJob], Tensor, Outputs]]:
+        for number, (jobs, predictions) in enumerate(self.batches):
             path = self.folder / str(number)
             tensors = load(path.read_bytes())
             path.unlink()
@@ -48,7 +50,7 @@ class Spill:
                 name.removeprefix("grid/"): grid.to(network.device).permute(0, 3, 1, 2)
                 for name, grid in tensors.items()
             }
-            yield jobs, pixels, grids
+            yield jobs, pixels, (grids, predictions)
 
 
 def calibrate(
@@ -58,12 +60,13 @@ def calibrate(
     jobs: Sequence[ImageJob],
     skip: Skip,
     spill: Spill,
+    collectors: Sequence[Collector] = (),
 ) -> Statistics | None:
     """`jobs` are all images in their seeded order, whatever the concepts. None if none can be decoded."""
-    statistics = Statistics()
+    statistics, loader = Statistics(), Loader(network, settings.keep_shape)
     if settings.backgrounds:
         distinct = list({job.image.digest: job for job in jobs}.values())
-        for batch, pixels in _first(settings.backgrounds + 1, network, distinct, skip):
+        for batch, pixels in _first(settings.backgrounds + 1, loader, distinct, skip):
             for job, image in zip(batch, pixels, strict=True):
                 statistics.tensors[f"background/{job.image.digest}"] = image.clone()
         if len(statistics.tensors) < 2:
@@ -71,11 +74,11 @@ def calibrate(
     if settings.method.whitened:
         moments, seen = {layer: Moments() for layer in layers}, 0
         with bar("Measuring layers", min(IMAGES, len(jobs))) as advance:
-            for batch, pixels in _first(IMAGES, network, jobs, skip):
-                grids = network.grids(pixels, layers)
+            for batch, pixels in _first(IMAGES, loader, jobs, skip):
+                grids, predictions = run_model(network, layers, pixels, waiting_for(batch, collectors))
                 for layer, gathered in moments.items():
                     gathered.add(grids[layer])
-                spill.add(batch, pixels, grids)
+                spill.add(batch, pixels, (grids, predictions))
                 advance(len(batch))
                 seen += len(batch)
         if not seen:
@@ -89,11 +92,11 @@ def calibrate(
     return statistics
 
 
-def _first(count: int, network: Network, jobs: Sequence[ImageJob], skip: Skip) -> Iterator[Batch]:
+def _first(count: int, loader: Loader, jobs: Sequence[ImageJob], skip: Skip) -> Iterator[Batch]:
     """The first `count` images that can be decoded."""
     start = 0
     while count and start < len(jobs):
         part, start = jobs[start : start + count], start + count
-        for batch in stream(network, part, skip):
+        for batch in loader.jobs(loader.by_size(part), skip):
             count -= len(batch[0])
             yield batch

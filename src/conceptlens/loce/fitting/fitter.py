@@ -13,6 +13,7 @@ from conceptlens.data.dataset import Rle
 from conceptlens.files import digest
 from conceptlens.loce.fitting.plan import ImageJob, Sample
 from conceptlens.loce.fitting.statistics import Statistics
+from conceptlens.loce.fitting.stream import Loader
 from conceptlens.loce.probe import Probe
 from conceptlens.loce.resample import resize
 from conceptlens.loce.settings import FitSettings
@@ -44,9 +45,13 @@ def combined_name(layers: Sequence[str]) -> str:
     return "+".join(layers)
 
 
+def finest(shapes: Sequence[Sequence[int]]) -> tuple[int, int]:
+    return max(shape[0] for shape in shapes), max(shape[1] for shape in shapes)
+
+
 def stack_grids(grids: Sequence[Tensor]) -> Tensor:
     """All channels at the finest of the grids' sizes."""
-    shape = max(grid.shape[2] for grid in grids), max(grid.shape[3] for grid in grids)
+    shape = finest([grid.shape[2:] for grid in grids])
     return torch.cat([resize(grid, shape) for grid in grids], 1)
 
 
@@ -54,17 +59,18 @@ def decode_targets(samples: Sequence[tuple[int, Sample]], device: torch.device) 
     """`samples` come with their image's place in the batch."""
 
     @cache
-    def decoded(counts: bytes, *size: int) -> Mask:
-        return Mask(masks.decode(Rle(size=list(size), counts=counts)))
+    def outline(counts: bytes, height: int, width: int) -> Mask:
+        return Mask(masks.run_lengths(counts).cumsum(), (height, width))
 
     def mask(rle: Rle) -> Mask:
-        return decoded(rle["counts"], *rle["size"])
+        return outline(rle["counts"], *rle["size"])
 
     return Targets(
         [image for image, _ in samples],
         [mask(sample.mask) for _, sample in samples],
         [mask(sample.void) if sample.void else None for _, sample in samples],
         device,
+        [mask(sample.kin) if sample.kin else None for _, sample in samples],
     )
 
 
@@ -75,11 +81,17 @@ class Fitter:
         """`layers` are the model's own. With `settings.combine`, results have one more."""
         self.network, self.layers, self.settings, self.statistics = network, layers, settings, statistics
         self.combined = combined_name(layers) if settings.combine else None
-        whitenings = {}
+        self.loader = Loader(network, settings.keep_shape)
+        self.whitenings: dict[str, Whitening] = {}
         if settings.method.whitened:
-            whitenings = {layer: statistics.whitening(layer, network.device) for layer in layers}
-            if self.combined:
-                whitenings[self.combined] = Whitening.joined(list(whitenings.values()))
+            self.whitenings = {layer: statistics.whitening(layer, network.device) for layer in layers}
+        whitenings = dict(self.whitenings)
+        if self.combined and whitenings:
+            whitenings[self.combined] = Whitening.joined(list(whitenings.values()))
+        # Grids differ with the shape of their image. A study keeps its projections in one shape a layer.
+        self.shapes = {name: (network.layer(name).height, network.layer(name).width) for name in layers}
+        if self.combined:
+            self.shapes[self.combined] = finest(list(self.shapes.values()))
         names = [*layers, self.combined] if self.combined else layers
         self.probes = {name: Probe(settings, whitenings.get(name)) for name in names}
 
@@ -91,10 +103,10 @@ class Fitter:
         grids = self.grids(pixels) if grids is None else self._with_combined(grids)
         views = {layer: as_views(grid) for layer, grid in grids.items()}
         samples = [(image, sample) for image, job in enumerate(jobs) for sample in job.samples]
-        cost = max(job.image.size[0] * job.image.size[1] for job in jobs)
-        if self.settings.per_instance or self.settings.backgrounds:
-            cost += 2 * max(1, self.settings.backgrounds) * sum(each[0].nbytes for each in views.values())
-        step = min(max(CHUNK_BYTES // cost, 1), CHUNK_SAMPLES)
+        step = CHUNK_SAMPLES
+        if self.settings.per_instance or self.settings.backgrounds:  # then each sample has grids of its own
+            cost = 2 * max(1, self.settings.backgrounds) * sum(each[0].nbytes for each in views.values())
+            step = min(max(CHUNK_BYTES // cost, 1), step)
         chunks = (samples[start : start + step] for start in range(0, len(samples), step))
         return Fitted.joined([self._fit_chunk(chunk, jobs, pixels, views) for chunk in chunks])
 
@@ -109,12 +121,14 @@ class Fitter:
         fitted = [sample for _, sample in everything]
         vectors = ordinary = self._vectors(views, targets, fitted)
         if self.settings.backgrounds:
-            alone = Targets(range(len(fitted)), targets.masks, targets.voids, targets.device)
+            alone = Targets(range(len(fitted)), targets.masks, targets.voids, targets.device, targets.kin)
             vectors = self._vectors(self._pasted(jobs, pixels, targets), alone, fitted)
 
         layers = {}
         for layer, probe in self.probes.items():
             read = probe.read(views[layer], targets, vectors[layer])
+            if read["projections"].shape[1:] != self.shapes[layer]:
+                read["projections"] = resize(read["projections"].float(), self.shapes[layer]).half()
             if self.settings.backgrounds:
                 read["context"] = 1 - torch.cosine_similarity(ordinary[layer], vectors[layer])
             columns = {name: values.cpu().numpy() for name, values in read.items()}
@@ -141,11 +155,14 @@ class Fitter:
 
     def _pasted(self, jobs: Sequence[ImageJob], pixels: Tensor, targets: Targets) -> Grids:
         """For each sample, the views of its object on each background."""
-        composites = []
+        composites, size = [], (pixels.shape[2], pixels.shape[3])
         for image, mask in zip(targets.images, targets.masks, strict=True):
-            share = mask.resized(self.network.size, pixels.device)
+            share = mask.resized(size, pixels.device)
             for background in self.statistics.backgrounds(unlike=jobs[image].image.digest):
-                composites.append(torch.lerp(background.float(), pixels[image].float(), share).round().byte())
+                behind = (
+                    background.float() if background.shape[1:] == size else resize(background.float(), size)
+                )
+                composites.append(torch.lerp(behind, pixels[image].float(), share).round().byte())
         parts = [self.grids(batch) for batch in torch.stack(composites).split(self.network.batch_size)]
         count = len(composites) // len(targets.masks)
         return {layer: as_views(torch.cat([part[layer] for part in parts]), count) for layer in self.probes}

@@ -1,6 +1,7 @@
 """Converts fitting jobs to the rows of the study's index, and back."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -24,13 +25,20 @@ def write_jobs(study: Path, jobs: Sequence[ImageJob], concepts: Sequence[str] | 
     folders = {each: each.resolve() for each in {job.image.path.parent for job in ordered}}
     root = Path(os.path.commonpath(list(folders.values())))
     inside = {each: resolved.relative_to(root) for each, resolved in folders.items()}
-    samples = (
-        row
-        for job in ordered
-        for row in _sample_rows(job, (inside[job.image.path.parent] / job.image.path.name).as_posix())
-    )
-    regions = (row for job in ordered for row in _region_rows(job, concepts))
-    return write_index(study, {"samples": samples, "regions": regions}), _stored_root(study, root)
+    paths = [(inside[job.image.path.parent] / job.image.path.name).as_posix() for job in ordered]
+    images = [_image_row(job.image, path) for job, path in zip(ordered, paths, strict=True)]
+    tables = {
+        "images": images,
+        "samples": (
+            row for job, image in zip(ordered, images, strict=True) for row in _sample_rows(job, image)
+        ),
+        "regions": (
+            row
+            for job, image in zip(ordered, images, strict=True)
+            for row in _region_rows(job, image, concepts)
+        ),
+    }
+    return write_index(study, tables), _stored_root(study, root)
 
 
 def _stored_root(study: Path, root: Path) -> str:
@@ -38,60 +46,79 @@ def _stored_root(study: Path, root: Path) -> str:
     return root.relative_to(study).as_posix() if root.is_relative_to(study) else str(root)
 
 
-def _row(image: LabelledImage, concept: str, mask: Rle) -> Row:
-    height, width = image.size
+def _image_row(image: LabelledImage, path: str) -> Row:
     return {
         "image": image.name,
         "image_id": None if image.id is None else str(image.id),
-        "height": height,
-        "width": width,
-        "concept": concept,
-        "area": masks.area(mask) / (height * width),
-        "box": masks.box(mask),
-        "mask": mask["counts"],
+        "path": path,
+        "digest": image.digest,
+        "upright": image.upright,
+        "height": image.size[0],
+        "width": image.size[1],
+        "split": image.split,
+        "void": image.void and image.void["counts"],
     }
 
 
-def _sample_rows(job: ImageJob, path: str) -> Iterator[Row]:
+def _mask_row(image: Row, concept: str, mask: Rle) -> Row:
+    """Each table takes the columns that it has."""
+    area = masks.area(mask) / (image["height"] * image["width"])
+    return image | {"concept": concept, "area": area, "box": masks.box(mask), "mask": mask["counts"]}
+
+
+def _sample_rows(job: ImageJob, image: Row) -> Iterator[Row]:
     for sample in job.samples:
-        yield _row(job.image, sample.concept, sample.mask) | {
+        own_void = None if sample.void is job.image.void else sample.void
+        yield _mask_row(image, sample.concept, sample.mask) | {
             "key": sample.key,
-            "path": path,
-            "digest": job.image.digest,
-            "upright": job.image.upright,
+            "id": sample.id or sample.key,
             "annotation_ids": [str(region.id) for region in sample.regions],
-            "void": sample.void and sample.void["counts"],
+            "void": own_void and own_void["counts"],
             "from_box": any(region.from_box for region in sample.regions),
         }
 
 
-def _region_rows(job: ImageJob, concepts: Sequence[str] | None) -> Iterator[Row]:
+def _region_rows(job: ImageJob, image: Row, concepts: Sequence[str] | None) -> Iterator[Row]:
     keys = {id(region): sample.key for sample in job.samples for region in sample.regions}
     for region in sorted(job.image.regions, key=lambda region: (region.concept, str(region.id))):
         if concepts is None or region.concept in concepts:
-            row = _row(job.image, region.concept, region.mask)
+            row = _mask_row(image, region.concept, region.mask)
             yield row | {
                 "key": keys.get(id(region)),
                 "annotation_id": str(region.id),
                 "box": region.box or row["box"],
                 "crowd": region.crowd,
+                "difficult": region.difficult,
                 "from_box": region.from_box,
             }
 
 
 def stored_jobs(folder: StudyFolder, seed: int) -> list[ImageJob]:
-    """The study's images and samples, in a seeded order."""
-    images: dict[tuple[str, str], tuple[LabelledImage, list[Sample]]] = {}
+    """The study's samples with their images, in a seeded order."""
+    kin = _stored_kin(folder) if folder.manifest.settings.get("per_object") else {}
+    samples = defaultdict(list)
+    image_voids = dict(zip(folder.images["image"], folder.images["void"], strict=True))
     for row in folder.samples.itertuples():
         size = [row.height, row.width]
-        if (row.image, row.digest) not in images:
-            path = folder.root / row.path
-            image = LabelledImage(row.image, path, row.digest, (row.height, row.width), (), row.upright)
-            images[row.image, row.digest] = image, []
-        void = Rle(size=size, counts=row.void) if isinstance(row.void, bytes) else None
-        sample = Sample(row.key, row.concept, Rle(size=size, counts=row.mask), void)
-        images[row.image, row.digest][1].append(sample)
-    return shuffled((ImageJob(image, tuple(samples)) for image, samples in images.values()), seed)
+        counts = row.void if isinstance(row.void, bytes) else image_voids[row.image]
+        void = Rle(size=size, counts=counts) if isinstance(counts, bytes) else None
+        mask, others = Rle(size=size, counts=row.mask), kin.get((row.image, row.concept))
+        samples[row.image].append(Sample(row.key, row.concept, mask, void, kin=others))
+    jobs = []
+    for row in folder.images.itertuples():
+        if row.image in samples:
+            file = folder.image_file(row)
+            image = LabelledImage(row.image, file.path, file.digest, file.size, (), file.upright)
+            jobs.append(ImageJob(image, tuple(samples[row.image]), file.pixel_format))
+    return shuffled(jobs, seed)
+
+
+def _stored_kin(folder: StudyFolder) -> dict[tuple[str, str], Rle]:
+    """By image and concept, where there are several objects: all of them together."""
+    parts = defaultdict(list)
+    for row in folder.regions.itertuples():
+        parts[row.image, row.concept].append(Rle(size=[row.height, row.width], counts=row.mask))
+    return {key: masks.union(each) for key, each in parts.items() if len(each) > 1}
 
 
 def check_unchanged(jobs: Sequence[ImageJob]) -> None:

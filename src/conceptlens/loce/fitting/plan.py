@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from heapq import nsmallest
-from pathlib import Path
 
 from conceptlens.data import masks
 from conceptlens.data.dataset import Dataset, LabelledImage, Region, Rle, Tally
-from conceptlens.data.image_file import ImageFile
+from conceptlens.data.image_file import AS_STORED, ImageFile
+from conceptlens.data.intensity import PixelFormat
 from conceptlens.errors import ConceptLensError, unknown
 from conceptlens.files import digest
 from conceptlens.loce.settings import FitSettings
@@ -25,38 +25,54 @@ class Sample:
     void: Rle | None = None  # never overlaps the mask
     regions: tuple[Region, ...] = ()
     control: "Sample | None" = None  # a sample of another image, whose mask is fitted here as a control
+    kin: Rle | None = None  # of an object among others of its concept: all of them together
+    id: str | None = None  # where `key` also depends on those, a key that does not
 
 
 @dataclass(frozen=True, slots=True)
 class ImageJob:
-    """An image and its samples."""
+    """An image, the samples to fit in it, and the collectors that want to see it."""
 
     image: LabelledImage
     samples: tuple[Sample, ...]
+    pixel_format: PixelFormat = AS_STORED
+    collectors: tuple[str, ...] = ()
 
     @property
     def file(self) -> ImageFile:
-        return ImageFile(self.image.path, self.image.digest, self.image.size, self.image.upright)
+        image = self.image
+        return ImageFile(image.path, image.digest, image.size, image.upright, self.pixel_format)
 
     def without(self, keys: set[str]) -> "ImageJob":
-        return ImageJob(self.image, tuple(sample for sample in self.samples if sample.key not in keys))
+        return replace(self, samples=tuple(sample for sample in self.samples if sample.key not in keys))
 
 
 def plan(
     dataset: Dataset, settings: FitSettings, concepts: Sequence[str] | None, tally: Tally
 ) -> list[ImageJob]:
     """A job for every image, also those without samples, in a seeded order that depends on content alone."""
-    jobs = []
-    found: set[str] = set()
-    for image in track(dataset.scan(tally), "Reading labels", dataset.length):
-        found.update(region.concept for region in image.regions)
-        jobs.append(ImageJob(image, tuple(_samples(image, settings.per_instance, concepts, tally))))
+    whole_images = dataset.kind == "classes"
+    if whole_images and (settings.method.published or settings.backgrounds):
+        raise ConceptLensError(
+            "These labels give each image a class, so no object has a background to be told from. "
+            "Leave out --recipe and --context-free."
+        )
+    images = list(track(dataset.scan(tally), "Reading labels", dataset.length))
+    wanted = _known(concepts, {region.concept for image in images for region in image.regions})
+    jobs = [
+        ImageJob(image, tuple(_samples(image, settings, wanted, whole_images, tally))) for image in images
+    ]
+    if not any(job.samples for job in jobs):
+        raise nothing_to_fit(tally)
+    jobs = shuffled(jobs, settings.seed)
+    return jobs if whole_images else _with_controls(jobs, settings.seed)
+
+
+def _known(concepts: Sequence[str] | None, found: set[str]) -> set[str]:
     for concept in concepts or ():
         if concept not in found:
             raise unknown("concept", concept, sorted(found))
-    if not any(job.samples for job in jobs):
-        raise nothing_to_fit(tally)
-    return _with_controls(shuffled(jobs, settings.seed), settings.seed)
+    return found if concepts is None else set(concepts)
 
 
 def nothing_to_fit(tally: Tally) -> ConceptLensError:
@@ -67,35 +83,41 @@ def shuffled(jobs: Iterable[ImageJob], seed: int) -> list[ImageJob]:
     return sorted(jobs, key=lambda job: (digest(str(seed), job.image.digest), job.image.name))
 
 
-def lone_job(path: Path, content: str, mask: Rle, concept: str) -> ImageJob:
+def lone_job(file: ImageFile, mask: Rle, concept: str) -> ImageJob:
     """An image from outside the study, with one mask."""
-    image = LabelledImage(path.name, path, content, (mask["size"][0], mask["size"][1]), ())
-    return ImageJob(image, (Sample(_key(image, concept, mask, None), concept, mask),))
+    image = LabelledImage(file.path.name, file.path, file.digest, file.size, ())
+    return ImageJob(image, (Sample(_key(image, concept, mask, None), concept, mask),), file.pixel_format)
 
 
 def _samples(
-    image: LabelledImage, per_instance: bool, concepts: Sequence[str] | None, tally: Tally
+    image: LabelledImage, settings: FitSettings, concepts: set[str], whole_images: bool, tally: Tally
 ) -> Iterator[Sample]:
     by_concept = defaultdict(list)
     for region in image.regions:
-        if concepts is None or region.concept in concepts:
+        if region.concept in concepts:
             by_concept[region.concept].append(region)
+    # An object that fills its image is still an object, and only the paper's recipes cannot fit it.
+    may_fill = whole_images or (settings.per_object and not settings.method.published)
     for concept, regions in sorted(by_concept.items()):
-        whole = masks.union(region.mask for region in regions)
-        parts = _instances(image, regions, tally) if per_instance else [(whole, regions)]
+        together = masks.union(region.mask for region in regions)
+        surroundings = digest(together["counts"], image.void["counts"] if image.void else b"")
+        parts = _instances(image, regions, tally) if settings.of_objects else [(together, regions)]
         for mask, members in parts:
-            void = image.void
-            if mask["counts"] != whole["counts"]:
-                void = masks.union(filter(None, [void, masks.difference(whole, mask)]))
+            void, alone = image.void, mask["counts"] == together["counts"]
+            if settings.per_instance and not alone:
+                void = masks.union(filter(None, [void, masks.difference(together, mask)]))
             if image.void:
                 mask = masks.difference(mask, image.void)
             inside, ignored = masks.area(mask), masks.area(void) if void else 0
+            ordered = tuple(sorted(members, key=lambda region: (len(str(region.id)), str(region.id))))
             if inside == 0:
                 tally.add("empty mask, skipped", f"{image.name} ({concept})")
-            elif inside + ignored == image.size[0] * image.size[1]:
+            elif inside + ignored == image.size[0] * image.size[1] and not may_fill:
                 tally.add("mask that leaves no background, skipped", f"{image.name} ({concept})")
+            elif settings.per_object:
+                own, kin = _key(image, concept, mask, None), None if alone else together
+                yield Sample(digest(own, surroundings), concept, mask, void, ordered, kin=kin, id=own)
             else:
-                ordered = tuple(sorted(members, key=lambda region: (len(str(region.id)), str(region.id))))
                 yield Sample(_key(image, concept, mask, void), concept, mask, void, ordered)
 
 
@@ -123,10 +145,8 @@ def _with_controls(jobs: list[ImageJob], seed: int) -> list[ImageJob]:
         sample.key: next((other for there, other in chosen[at:] + chosen[:at] if there != here), None)
         for at, (here, sample) in enumerate(chosen)
     }
-    return [
-        ImageJob(
-            job.image,
-            tuple(replace(s, control=controls[s.key]) if s.key in controls else s for s in job.samples),
-        )
-        for job in jobs
-    ]
+
+    def with_control(sample: Sample) -> Sample:
+        return replace(sample, control=controls[sample.key]) if sample.key in controls else sample
+
+    return [replace(job, samples=tuple(map(with_control, job.samples))) for job in jobs]

@@ -2,28 +2,31 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor
 
 from conceptlens.data.dataset import Dataset, Tally, Unusable
+from conceptlens.data.image_file import AS_STORED
+from conceptlens.data.intensity import PixelFormat
 from conceptlens.errors import ConceptLensError
 from conceptlens.loce.fitting.calibrate import Spill, calibrate
-from conceptlens.loce.fitting.fitter import Fitter, combined_name
+from conceptlens.loce.fitting.collectors import Collector, Occasion, Offer
+from conceptlens.loce.fitting.fitter import Fitter, combined_name, finest
 from conceptlens.loce.fitting.index_rows import write_jobs
+from conceptlens.loce.fitting.passing import passing
+from conceptlens.loce.fitting.pixel_format import pixel_format_for, read_as
 from conceptlens.loce.fitting.plan import ImageJob, nothing_to_fit, plan
-from conceptlens.loce.fitting.shard_buffer import shard_buffer
 from conceptlens.loce.fitting.statistics import Statistics
-from conceptlens.loce.fitting.stream import stream
 from conceptlens.loce.fitting.workers import RayCluster, Workers, connect
 from conceptlens.loce.settings import FitSettings
 from conceptlens.models.network import Network
 from conceptlens.progress import bar, note
 from conceptlens.store import writer
 from conceptlens.store.index import read_index
-from conceptlens.store.manifest import DataRecord, LayerShape, Manifest, ModelRecord, library_versions
+from conceptlens.store.manifest import FORMAT, DataRecord, LayerShape, Manifest, ModelRecord, library_versions
 from conceptlens.store.shards import DamagedFile
 
 SHAPED_BY_LABELS = (
@@ -43,6 +46,9 @@ class FitRequest:
     global_vectors: Mapping[str, Tensor] | None = None
     cluster: RayCluster | None = None
     label_options: Mapping[str, Any] = field(default_factory=dict)  # as JSON
+    pixel_format: PixelFormat = AS_STORED  # as far as the user chose it
+    group_by: str | None = None
+    offers: Sequence[Offer] = ()
 
 
 def fit_study(fit: FitRequest, dataset: Callable[[], Dataset]) -> None:
@@ -53,8 +59,15 @@ def fit_study(fit: FitRequest, dataset: Callable[[], Dataset]) -> None:
         opened, tally = dataset(), Tally()
         jobs = plan(opened, fit.settings, fit.concepts, tally)
         _refuse_other_data(fit.study, manifest, jobs)
+        manifest, pixel_format = _with_pixel_format(fit, manifest, jobs)
+        jobs, layers = read_as(jobs, pixel_format), own_layers(manifest)
+        images = [job.image for job in jobs]
+        occasion = Occasion(
+            fit.study.absolute(), fit.network, layers, fit.settings, opened.kind, images, fit.group_by
+        )
+        collectors = [collector for offer in fit.offers if (collector := offer(occasion))]
         try:
-            unreadable = _fit_missing(fit, own_layers(manifest), jobs, tally)
+            unreadable = _fit_missing(fit, layers, jobs, collectors, tally)
         except KeyboardInterrupt:
             note("Stopped. The finished fits are kept, and the same command resumes.")
             raise
@@ -62,6 +75,8 @@ def fit_study(fit: FitRequest, dataset: Callable[[], Dataset]) -> None:
         if not any(job.samples for job in jobs):
             raise nothing_to_fit(tally)
         notes = tally.lines()
+        if pixel_format.note:
+            notes.append(pixel_format.note)
         if fit.settings.needs_global:
             notes.append(SHAPED_BY_LABELS)
         record = DataRecord(
@@ -74,6 +89,9 @@ def fit_study(fit: FitRequest, dataset: Callable[[], Dataset]) -> None:
             notes=notes,
             skipped=tally.items,
             options=dict(fit.label_options),
+            kind=opened.kind,
+            group_by=fit.group_by,
+            index_format=FORMAT,
         )
         writer.commit(fit.study, manifest, record)
     for line in notes:
@@ -100,10 +118,22 @@ def _manifest(fit: FitRequest) -> Manifest:
     if fit.settings.combine:
         if len(names) < 2:
             raise ConceptLensError("--combine needs at least two layers.")
-        size = max(each.height for each in shapes), max(each.width for each in shapes)
+        size = finest([(each.height, each.width) for each in shapes])
         shapes.append(LayerShape(combined_name(names), sum(each.channels for each in shapes), *size))
     model = ModelRecord.of(fit.name, network)
     return Manifest(model, shapes, asdict(fit.settings), library_versions())
+
+
+def _with_pixel_format(
+    fit: FitRequest, manifest: Manifest, jobs: Sequence[ImageJob]
+) -> tuple[Manifest, PixelFormat]:
+    """The format is stored before the first fit, so that a resumed run reads the images in the same way."""
+    fitted = manifest if writer.has_fits(fit.study, manifest) else None
+    chosen = pixel_format_for(jobs, fit.pixel_format, fit.network.channels, fit.settings.seed, fitted)
+    if not fitted or chosen != PixelFormat.from_json(manifest.pixel_format):
+        manifest = replace(manifest, pixel_format=chosen.to_json())
+        manifest.write(fit.study)
+    return manifest, chosen
 
 
 def _refuse_other_data(study: Path, manifest: Manifest, jobs: Sequence[ImageJob]) -> None:
@@ -120,15 +150,20 @@ def _refuse_other_data(study: Path, manifest: Manifest, jobs: Sequence[ImageJob]
         )
 
 
-def _fit_missing(fit: FitRequest, layers: list[str], jobs: Sequence[ImageJob], tally: Tally) -> set[Path]:
+def _fit_missing(
+    fit: FitRequest,
+    layers: list[str],
+    jobs: Sequence[ImageJob],
+    collectors: Sequence[Collector],
+    tally: Tally,
+) -> set[Path]:
     """Returns the images that could not be decoded."""
     done = writer.fitted_keys(fit.study)
-    jobs = [job.without(done) for job in jobs]
-    total = sum(len(job.samples) for job in jobs)
+    jobs = _with_collectors([job.without(done) for job in jobs], collectors)
     unreadable: dict[Path, tuple[str, Unusable]] = {}
     if done:
-        note(f"{total} samples to fit; the others are already in the study.")
-    if not total:
+        note(f"{sum(len(job.samples) for job in jobs)} samples to fit; the others are already in the study.")
+    if not any(job.samples or job.collectors for job in jobs):
         return set()
 
     def skip(job: ImageJob, error: Unusable) -> None:
@@ -139,39 +174,51 @@ def _fit_missing(fit: FitRequest, layers: list[str], jobs: Sequence[ImageJob], t
     with connect(fit.cluster, fit.network) if fit.cluster else nullcontext() as workers:
         if done or (fit.study / writer.STATISTICS).exists():
             statistics = Statistics.read(fit.study)
-        elif statistics := calibrate(fit.network, layers, fit.settings, jobs, skip, spill):
+        elif statistics := calibrate(fit.network, layers, fit.settings, jobs, skip, spill, collectors):
             statistics.tensors |= fit.global_vectors or {}
             statistics.write(fit.study)
         if statistics:
-            _run(fit, Fitter(fit.network, layers, fit.settings, statistics), jobs, spill, workers, skip)
+            fitter = Fitter(fit.network, layers, fit.settings, statistics)
+            _run(fit.study, fitter, jobs, collectors, spill, workers, skip)
     for name, error in sorted(unreadable.values(), key=lambda pair: pair[0]):
         tally.add(f"skipped, {error.reason}", name)
     return set(unreadable)
 
 
+def _with_collectors(jobs: list[ImageJob], collectors: Sequence[Collector]) -> list[ImageJob]:
+    files = [job.file for job in jobs]
+    lacking = {each.name: each.lacks(files) for each in collectors}
+    return [
+        replace(job, collectors=tuple(name for name, lacks in lacking.items() if lacks[at]))
+        for at, job in enumerate(jobs)
+    ]
+
+
 def _run(
-    fit: FitRequest,
+    study: Path,
     fitter: Fitter,
     jobs: Sequence[ImageJob],
+    collectors: Sequence[Collector],
     spill: Spill,
     workers: Workers | None,
     skip: Callable[[ImageJob, Unusable], None],
 ) -> None:
-    spilled = {id(job) for batch in spill.batches for job in batch}
-    rest = [job for job in jobs if job.samples and id(job) not in spilled]
-    with bar("Fitting", len(spilled) + len(rest)) as advance, shard_buffer(fit.study) as buffer:
+    spilled = {id(job) for batch, _ in spill.batches for job in batch}
+    rest = fitter.loader.by_size(
+        job for job in jobs if (job.samples or job.collectors) and id(job) not in spilled
+    )
+    with bar("Fitting", len(spilled) + len(rest)) as advance:
 
         def skip_and_advance(job: ImageJob, error: Unusable) -> None:
             skip(job, error)
             advance(1)
 
-        for batch, pixels, grids in spill.drain(fit.network):
-            buffer.add(fitter.fit(batch, pixels, grids))
-            advance(len(batch))
-        if workers:
-            buffer.flush()
-            workers.fit(fit.study, fitter, rest, skip, advance)
-        else:
-            for batch, pixels in stream(fit.network, rest, skip_and_advance):
-                buffer.add(fitter.fit(batch, pixels))
+        with passing(study, fitter, collectors) as one_pass:
+            for batch, pixels, outputs in spill.drain(fitter.network):
+                one_pass(batch, pixels, outputs)
                 advance(len(batch))
+            for batch, pixels in fitter.loader.jobs([] if workers else rest, skip_and_advance):
+                one_pass(batch, pixels)
+                advance(len(batch))
+        if workers:
+            workers.fit(study, fitter, collectors, rest, skip, advance)

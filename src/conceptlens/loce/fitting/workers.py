@@ -11,12 +11,12 @@ import torch
 
 from conceptlens.data.dataset import Unusable
 from conceptlens.errors import ConceptLensError
+from conceptlens.loce.fitting.collectors import Collector
 from conceptlens.loce.fitting.fitter import Fitter
+from conceptlens.loce.fitting.passing import passing
 from conceptlens.loce.fitting.plan import ImageJob
 from conceptlens.loce.fitting.ray_session import ray_session
-from conceptlens.loce.fitting.shard_buffer import shard_buffer
 from conceptlens.loce.fitting.statistics import Statistics
-from conceptlens.loce.fitting.stream import stream
 from conceptlens.loce.settings import FitSettings
 from conceptlens.models.network import Network, open_network
 from conceptlens.store.writer import STATISTICS
@@ -49,7 +49,13 @@ class Worker:
         self.fitter: Fitter | None = None
 
     def fit(
-        self, study: Path, fingerprint: str, layers: list[str], settings: FitSettings, jobs: list[ImageJob]
+        self,
+        study: Path,
+        fingerprint: str,
+        layers: list[str],
+        settings: FitSettings,
+        collectors: Sequence[Collector],
+        jobs: list[ImageJob],
     ) -> list[tuple[ImageJob, Unusable]]:
         """Returns the images that could not be decoded."""
         if self.network.fingerprint != fingerprint:
@@ -61,9 +67,9 @@ class Worker:
                 )
         self.fitter = self.fitter or Fitter(self.network, layers, settings, Statistics.read(study))
         skipped = []
-        with shard_buffer(study) as buffer:
-            for batch, pixels in stream(self.network, jobs, lambda *failure: skipped.append(failure)):
-                buffer.add(self.fitter.fit(batch, pixels))
+        with passing(study, self.fitter, collectors) as one_pass:
+            for batch, pixels in self.fitter.loader.jobs(jobs, lambda *failure: skipped.append(failure)):
+                one_pass(batch, pixels)
         return skipped
 
 
@@ -75,6 +81,7 @@ class Workers:
         self,
         study: Path,
         fitter: Fitter,
+        collectors: Sequence[Collector],
         jobs: Sequence[ImageJob],
         skip: Callable[[ImageJob, Unusable], None],
         advance: Callable[[int], None],
@@ -82,15 +89,14 @@ class Workers:
         """Tasks shrink toward the end, so that the workers finish together."""
         import ray
 
-        shared = study.absolute(), fitter.network.fingerprint, fitter.layers, fitter.settings
+        shared = study.absolute(), fitter.network.fingerprint, fitter.layers, fitter.settings, collectors
         running: dict[Any, tuple[Any, int]] = {}
         idle, start = list(self.actors), 0
         while start < len(jobs) or running:
             while idle and start < len(jobs):
                 size = min(max((len(jobs) - start) // (4 * len(self.actors)), 4), MAX_TASK_IMAGES)
                 part = [
-                    ImageJob(replace(job.image, regions=()), job.samples)
-                    for job in jobs[start : start + size]
+                    replace(job, image=replace(job.image, regions=())) for job in jobs[start : start + size]
                 ]
                 actor, start = idle.pop(), start + size
                 running[actor.fit.remote(*shared, part)] = actor, len(part)

@@ -35,6 +35,7 @@ class Recipe:
     fit: Callable[[Problem], Tensor]  # gives the LoCEs, n × C
     # Whether the LoCEs are unit vectors on whitened activations, whose maps get a fitted threshold.
     whitened: bool = False
+    published: bool = False  # then samples and resizing are by default the paper's too
     options: tuple[str, ...] = ()  # the settings that only some recipes heed, and this one does
 
 

@@ -27,4 +27,4 @@ def _start(problem: Problem) -> Tensor:
     return torch.from_numpy(np.array(drawn, np.float32)).to(problem.views.device)
 
 
-RECIPE = Recipe(fit_by_descent, options=DESCENT_OPTIONS)
+RECIPE = Recipe(fit_by_descent, published=True, options=DESCENT_OPTIONS)

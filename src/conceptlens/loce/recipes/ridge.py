@@ -19,7 +19,8 @@ def fit_ridge(views: Tensor, targets: Targets, whitening: Whitening) -> Tensor:
     """The LoCEs u/‖u‖, n × C. Samples with one image and one void share a factorisation."""
     _, count, height, width, channels = views.shape
     groups = Packing(list(zip(targets.images, targets.voids, strict=True)), views.device)
-    cover, weight = (each.flatten(1) for each in targets.at((height, width)))
+    # The concept's other objects count as background here. As void, each object would need its own system.
+    cover, weight = targets.cover((height, width)).flatten(1), targets.not_void((height, width)).flatten(1)
     share = groups.pack((cover / weight.clamp(min=1e-6)).clamp_(max=1)).mT[:, None]
     weight = weight[groups.first][:, None, :, None]
     weight = weight / weight.sum(2, keepdim=True)

@@ -1,0 +1,77 @@
+"""A study's sub-concepts: each concept's automatic cut, less what is no news."""
+
+import numpy as np
+
+from conceptlens.analysis import scores
+from conceptlens.analysis.nuisance import explained_parts
+from conceptlens.analysis.results import SubConcept
+from conceptlens.analysis.space import Concepts, Space
+from conceptlens.stats.indexing import members
+
+ONE_VIDEO = 0.8  # of a cluster's members
+
+
+def sub_concept_list(space: Space, concepts: Concepts = None) -> list[SubConcept]:
+    """By concept, then by number. A layer that does not tell the concepts apart has none."""
+    labels = space.spaces.chosen(concepts)
+    if not scores.has_structure(space):
+        return []
+    return [part for label in labels if len(space.members[label]) for part in _of_concept(space, label)]
+
+
+def sub_concept_numbers(space: Space) -> np.ndarray:
+    """Each LoCE's sub-concept within its concept, from 0, whether the split is news or not."""
+    numbers = np.zeros(len(space.spaces.labels), int)
+    for part in sub_concept_list(space):
+        numbers[part.members] = part.number - 1
+    return numbers[space.rows]
+
+
+def _of_concept(space: Space, label: int) -> list[SubConcept]:
+    split, own = space.split(label), space.members[label]
+    if split.count == 1:
+        return []
+    parts, cause = explained_parts(space.points[own], split.labels, _causes(space, own), space.groups[own])
+    if cause is None and _follows_videos(space, own, parts):
+        cause = "sequence"
+    found = []
+    for number, part in enumerate(members(parts), 1):
+        points = space.points[own[part]]
+        typical_first = own[part][np.argsort(np.linalg.norm(points - points.mean(0), axis=1))]
+        found.append(
+            SubConcept(
+                concept=space.spaces.concepts[label],
+                number=number,
+                members=space.rows[typical_first],
+                stability=float(split.stability[np.unique(split.labels[part])].min()),
+                p_value=split.p_value,
+                cause=cause,
+            )
+        )
+    return found
+
+
+def _causes(space: Space, positions: np.ndarray) -> dict[str, np.ndarray]:
+    rows, groups = space.rows[positions], space.spaces.image_groups
+    samples, images = space.folder.samples.iloc[rows], space.spaces.image_numbers[rows]
+    sides = samples[["width", "height"]].to_numpy(float)
+    boxes = np.stack(samples["box"]) / np.tile(sides, 2)
+    causes = {
+        "image shape": np.log(sides[:, :1] / sides[:, 1:]),
+        "size": np.log(samples[["area"]].to_numpy()),
+        "position": (boxes[:, :2] + boxes[:, 2:]) / 2,
+    }
+    if (groups.stretch[images] >= 0).mean() > 0.5:
+        causes = {"sequence": groups.stretch[images, None].astype(float), **causes}
+    return causes
+
+
+def _follows_videos(space: Space, positions: np.ndarray, parts: np.ndarray) -> bool:
+    """Whether a cluster lies in one video, while the rest of its concept mostly does not."""
+    videos = space.spaces.image_groups.sequence[space.spaces.image_numbers[space.rows[positions]]]
+    for part in range(parts.max() + 1):
+        inside, outside = videos[parts == part], videos[parts != part]
+        usual = np.bincount(inside + 1).argmax() - 1
+        if usual >= 0 and np.mean(inside == usual) >= ONE_VIDEO and np.mean(outside == usual) < 0.5:
+            return True
+    return False

@@ -1,0 +1,19 @@
+"""Reads the index of a study of format 1 as a current one. Its files stay as they are until the next fit."""
+
+import pandas as pd
+
+from conceptlens.store.index import SCHEMAS
+
+
+def samples_of_format_1(samples: pd.DataFrame) -> pd.DataFrame:
+    return samples.assign(id=samples["key"])
+
+
+def regions_of_format_1(regions: pd.DataFrame) -> pd.DataFrame:
+    return regions.assign(difficult=False)
+
+
+def images_of_format_1(samples: pd.DataFrame) -> pd.DataFrame:
+    """It kept no splits, and no images without samples."""
+    images = samples.drop_duplicates("image").assign(split=None, void=None)
+    return images[SCHEMAS["images"].names].reset_index(drop=True)
