@@ -97,6 +97,20 @@ def test_a_single_image_of_a_new_shape_costs_one_pass():
     assert len(calls) == 1
 
 
+def test_a_model_that_adjusts_itself_to_a_shape_is_put_back():
+    """As the Swin of transformers shrinks its windows for a small input, and never widens them again."""
+
+    def forward(m, x):
+        m.lowest = min(m.lowest, x.shape[2])
+        return m.conv(x) * m.lowest
+
+    model = Forward(forward, conv=nn.Conv2d(3, 4, 8, 8), lowest=1000)
+    with opened(model) as network:
+        network.grids(noise(1, network.input_size((100, 400))), ["output"])
+        grid = network.grids(noise(1), ["output"])["output"]
+    torch.testing.assert_close(grid, model(noise(1) / 255))
+
+
 def _flattening():
     """Would also accept its input on end."""
     return nn.Sequential(nn.Conv2d(3, 4, 16, 16), nn.Flatten(), nn.Linear(4 * 4 * 6, 2))

@@ -2,7 +2,8 @@
 
 from collections import OrderedDict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,17 +12,26 @@ from conceptlens.errors import ConceptLensError
 
 
 @contextmanager
-def borrowed(model: nn.Module) -> Iterator[None]:
-    """Afterwards every attribute, parameter, buffer and hook is the object that it was before."""
-    tables = [vars(module) for module in model.modules()]
-    tables += [value for table in tables for value in table.values() if type(value) in (dict, OrderedDict)]
-    saved = [(table, dict(table)) for table in tables]
+def _restored(tables: list[dict[str, Any]]) -> Iterator[None]:
+    saved = [dict(table) for table in tables]
     try:
         yield
     finally:
-        for table, content in saved:
+        for table, content in zip(tables, saved, strict=True):
             table.clear()
             table.update(content)
+
+
+def borrowed(model: nn.Module) -> AbstractContextManager[None]:
+    """Afterwards every attribute, parameter, buffer and hook is the object that it was before."""
+    tables = [vars(module) for module in model.modules()]
+    tables += [value for table in tables for value in table.values() if type(value) in (dict, OrderedDict)]
+    return _restored(tables)
+
+
+def attributes_restored(model: nn.Module) -> AbstractContextManager[None]:
+    """Like `borrowed`, for plain attributes only, which is quick enough to do for each pass."""
+    return _restored([vars(module) for module in model.modules()])
 
 
 def prepare(model: nn.Module, device: torch.device, memory_format: torch.memory_format) -> None:

@@ -28,6 +28,7 @@ from conceptlens.options.model import ModelOptions
 class Feed:
     """How uint8 images of one size get into the model."""
 
+    model: nn.Module
     size: Size
     #: Those of the images. A model with one input channel is fed three, which are turned to grey.
     channels: int
@@ -131,7 +132,7 @@ def connect(
         ):
             with explained(f"Cannot put the model on {device}"):
                 prepare(model, device, memory_format)
-            feed = Feed(size, channels, preprocess, custom, device, memory_format, adapter, takes_list)
+            feed = Feed(model, size, channels, preprocess, custom, device, memory_format, adapter, takes_list)
             frame = feed.frame
             try:
                 return feed, survey(model, feed.call, feed.pixels(feed.patterns(1)), frame, size)

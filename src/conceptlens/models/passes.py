@@ -10,6 +10,7 @@ from torch import Tensor
 
 from conceptlens.errors import ConceptLensError
 from conceptlens.models import devices
+from conceptlens.models.borrowing import attributes_restored
 from conceptlens.models.catalogue import Tap
 from conceptlens.models.failures import describe
 from conceptlens.models.feed import Feed
@@ -87,6 +88,8 @@ class Passes:
 
         pixels, returned = feed.pixels(images), None
         with ExitStack() as stack:
+            if size != self.feed.size:  # some models adjust themselves to an input for good, as Swin does
+                stack.enter_context(attributes_restored(feed.model))
             stack.enter_context(folded(self.folds, (tap.output for tap in taps)))
             stack.enter_context(tapped(taps, receive))
             if needs_trace:

@@ -7,14 +7,13 @@ from typing import Any
 import torch
 
 from conceptlens.models.adapters.base import Adapter
+from conceptlens.models.borrowing import borrowed
 from conceptlens.models.catalogue import Catalogue
 from conceptlens.models.feed import Feed
 from conceptlens.models.sizes import FixedSize, InputShapes, SideLimits, Size, SizeRule
 
 #: Coarser layers, such as the top of a feature pyramid, rarely need the input to be a multiple of them.
 _USUAL_STRIDE = 32
-#: Enough pixels for any common architecture, and few enough to make the trial quick.
-_TRIAL_AREA = 160 * 224
 
 
 def _strides(catalogue: Catalogue) -> set[int]:
@@ -27,19 +26,16 @@ def _strides(catalogue: Catalogue) -> set[int]:
     return strides
 
 
-def _odd(number: float) -> int:
-    return 2 * int(number / 2) + 1
-
-
 def _trial_size(size: Size, multiple: int) -> Size:
-    """Odd multiples, which no coarser stride divides, in another aspect ratio and area than `size` has.
+    """As low as the lowest input shape, and as wide as an odd multiple, which no coarser stride divides.
 
-    A model that flattens a map of a fixed length would accept `size` on end, and compute nonsense.
+    Its area and aspect ratio are not those of `size`. A model that flattens a map of a fixed length would
+    accept `size` on end, and compute nonsense.
     """
-    area = size[0] * size[1]
-    side = math.sqrt(min(area, _TRIAL_AREA)) / multiple
-    rows, columns = _odd(0.85 * side), _odd(1.2 * side + 1)
-    while rows * columns * multiple**2 == area or rows * size[1] == columns * size[0]:
+    lowest = min(min(shape) for shape in InputShapes.around(size, multiple).shapes)
+    rows = max(1, lowest // multiple)
+    columns = rows + 1 if rows % 2 == 0 else rows + 2
+    while rows * columns * multiple**2 == size[0] * size[1] or rows * size[1] == columns * size[0]:
         columns += 2
     return rows * multiple, columns * multiple
 
@@ -48,7 +44,8 @@ def _trial_size(size: Size, multiple: int) -> Size:
 def _runs_at(feed: Feed, size: Size) -> bool:
     try:
         other = feed.at(size)
-        other.call(other.pixels(other.patterns(1)))
+        with borrowed(feed.model):
+            other.call(other.pixels(other.patterns(1)))
         return other.frame is not None  # refuses a preprocessing that crops at this size
     except Exception:  # whatever the model or a user's preprocessing raises
         return False
