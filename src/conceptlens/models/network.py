@@ -167,15 +167,6 @@ class Network:
         with self.autocast():
             return _joined(self._passes.in_parts(batch, run, self._deepest))
 
-    @property
-    def detects(self) -> bool:
-        return self.task == "detection"
-
-    def detect(self, batch: Tensor) -> list[tuple[Tensor, ...]]:
-        if not self.detects:
-            raise ConceptLensError("The model is no detector. Give a COCO results file with --predictions.")
-        return [tuple(map(torch.tensor, vars(each).values())) for each in self.predict(batch)]
-
     def predict(self, batch: Tensor) -> list[Prediction]:
         return self.grids_and_predictions(batch, [])[1]
 
