@@ -180,7 +180,7 @@ def loces(name, objects):
         for path, here in objects.groupby("path", sort=False)
     )
     size, out = tuple(objects["mask"].iat[0]["size"]), WORK / "altered" / f"{name}-study"
-    folder = cl.fit(f"timm:{MODEL}", items, out, layers=LAYERS, size=size, per_instance=True).folder
+    folder = cl.fit(f"timm:{MODEL}", items, out, layers=LAYERS, size=size).folder
     keys = [folder.samples["image"], folder.samples["annotation_ids"].map(lambda ids: int(ids[0]))]
     wanted = [objects["path"].map(lambda path: path.name), objects.groupby("path").cumcount()]
     rows = pd.MultiIndex.from_arrays(keys).get_indexer(pd.MultiIndex.from_arrays(wanted))

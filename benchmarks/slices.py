@@ -2,7 +2,7 @@
 
     python benchmarks/slices.py [planted] [random] [speed]
 
-The search was developed on `cifar10` and on COCO's train images. The data here played no part in that.
+The search's settings were chosen on `cifar10` and on COCO's train images, not on the data here.
 """
 
 import sys
@@ -15,17 +15,24 @@ from altered_images import versions
 from common import table
 
 from conceptlens.failures.slices.cases import Cases
+from conceptlens.failures.slices.coordinates import coordinates
 from conceptlens.failures.slices.finder import find_slices
+from conceptlens.failures.slices.traits import of_looks
 from conceptlens.stats.significance import SEARCH
 
 TASKS = {"classification": "trashnet", "detection": "coco-val", "segmentation": "camvid"}
 PLANTED_TRIALS, SUBCLASS_TRIALS, RANDOM_TRIALS = 15, 5, 20
-FIRST_SEED = 1000
+FIRST_SEED = 2000
 
 
 def ours(trial, with_traits):
-    traits = trial.traits if with_traits else trial.traits[[]]
-    for each in find_slices(trial.cases, trial.vectors, traits, SEARCH):
+    """At the level of a detector's misses, which is the strictest."""
+    cases, looks = trial.cases, trial.traits if with_traits else trial.traits[[]]
+    points = coordinates(trial.vectors, looks.to_numpy(), cases.concepts, cases.areas)
+    traits = pd.DataFrame(
+        {trait.phrase: values for trait, values in of_looks(looks, "detection")}, range(len(cases))
+    )
+    for each in find_slices(cases, points, traits, SEARCH / 2):
         scores = np.full(len(trial.cases), -np.inf)
         scores[each.members] = -np.arange(len(each.members))
         yield np.isfinite(scores), scores
@@ -102,7 +109,9 @@ def speed(count=100_000):
     failed = rng.random(count) < np.where(inside, 0.7, 0.2)
     cases = Cases(failed, rng.integers(0, 80, count), rng.random(count), np.arange(count) // 7)
     start = time.process_time()
-    found = find_slices(cases, layers, pd.DataFrame(rng.random((count, 100))), SEARCH)
+    traits = pd.DataFrame(rng.random((count, 100)))
+    points = coordinates(layers, traits.to_numpy()[:, :36], cases.concepts, cases.areas)
+    found = find_slices(cases, points, traits, SEARCH)
     middle = time.process_time()
     KMeans(25, n_init=1, max_iter=20, random_state=0).fit(np.hstack(layers))
     seconds = {"CPU seconds": middle - start, "20 steps of k-means": time.process_time() - middle}

@@ -2,10 +2,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from made_up_slices import made_up_weak_spots
 
 from conceptlens.analysis.results import Name
-from conceptlens.failures.weak_spots import WeakSpot
-from conceptlens.stats.intervals import Estimate
 
 
 def kinds(study):
@@ -24,16 +23,17 @@ def test_what_was_planted_is_found_and_nothing_else(planted):
 
 
 def test_weak_spots_lead_and_names_are_used(planted):
-    rate = Estimate(0.61, 0.5, 0.7, 0.12)
-    spot = WeakSpot("early", "dog", "dog: distant", np.arange(3), 40, rate, rate, 0.2, 1e-5, significant=True)
+    spots = made_up_weak_spots(
+        planted.folder, np.flatnonzero(planted.folder.samples["concept"] == "dog"), "far"
+    )
     parts = [
         replace(each, name=Name(text))
         for each, text in zip(planted.results().best.sub_concepts, ["near", "far"], strict=True)
     ]
     layers = {**planted.results().layers, "early": replace(planted.results().best, sub_concepts=parts)}
-    results = replace(planted.results(), layers=layers, weak_spots=[spot, replace(spot, significant=False)])
+    results = replace(planted.results(), layers=layers, weak_spots=spots)
     texts = [finding.text for finding in results.findings]
-    assert texts[0] == "The model misses 61% of `dog: distant`, against 12% of other `dog` objects."
+    assert texts[0].startswith("The model misses 61% of one kind of `dog` object (“far”), against 12% of")
     assert "look alike" in texts[1]
     assert "In `early`, `dog` splits into 2 sub-concepts: “near” and “far”." in texts
 

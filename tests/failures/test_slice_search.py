@@ -10,6 +10,7 @@ from scipy.special import expit
 from conceptlens.data import masks
 from conceptlens.failures.slices.appearance import COLUMNS, appearance
 from conceptlens.failures.slices.cases import Cases
+from conceptlens.failures.slices.coordinates import coordinates
 from conceptlens.failures.slices.excess import measure_excess
 from conceptlens.failures.slices.expected import expected_rates
 from conceptlens.failures.slices.finder import find_slices
@@ -27,6 +28,11 @@ def objects(seed):
     return rng, concepts, areas, np.arange(N) // 3, vectors
 
 
+def search(cases, layers, traits=NO_TRAITS):
+    points = coordinates(layers, np.empty((N, 0)), cases.concepts, cases.areas)
+    return find_slices(cases, points, traits, 0.02)
+
+
 def excess(failed, inside, concepts=None, groups=None):
     count = len(failed)
     concepts = np.zeros(count, int) if concepts is None else concepts
@@ -38,18 +44,18 @@ def test_slices_in_vectors_traits_and_one_concept_are_found_and_ranked_by_their_
     rng, concepts, areas, groups, vectors = objects(0)
     odd = rng.random(N) < 0.15
     vectors[odd, 10] += 7
-    traits = pd.DataFrame({"light": rng.random(N), "indoors": rng.random(N) < 0.2, "lost": np.nan})
-    dark, indoors = traits["light"] < 0.1, traits["indoors"] & (concepts == 1)
+    traits = pd.DataFrame({"dark": rng.random(N), "indoors": rng.random(N) < 0.2, "lost": np.nan})
+    dark, indoors = traits["dark"] > 0.9, traits["indoors"] & (concepts == 1)
     failed = rng.random(N) < np.where(odd | dark | indoors, 0.85, 0.08)
 
-    found = find_slices(Cases(failed, concepts, areas, groups), [vectors], traits, 0.02)
+    found = search(Cases(failed, concepts, areas, groups), [vectors], traits)
 
     first, second, third = found
-    assert (first.concept, first.trait) == (None, None)
+    assert (first.rule.concept, first.rule.trait) == (None, None)
     assert odd[first.members].mean() > 0.9 and len(first.members) > 0.9 * odd.sum()
-    assert (second.concept, second.trait.name, second.trait.above) == (None, "light", False)
-    assert second.trait.threshold == pytest.approx(0.1, abs=0.02)
-    assert (third.concept, third.trait.name) == (1, "indoors")
+    assert (second.rule.concept, second.rule.trait) == (None, "dark")
+    assert second.rule.threshold == pytest.approx(0.9, abs=0.02)
+    assert (third.rule.concept, third.rule.trait) == (1, "indoors")
     assert set(third.members) == set(np.flatnonzero(indoors))
     for each in found:
         assert each.held_out.objects < 0.7 * len(each.members)
@@ -71,7 +77,7 @@ def test_errors_with_another_cause_give_no_slice(cause):
         failed = rng.random(N) < chances
         rows = np.arange(N) // 10 if cause == "copies" else np.arange(N)
         cases = Cases(failed[rows], concepts[rows], areas[rows], groups[rows])
-        assert find_slices(cases, [vectors[rows]], NO_TRAITS, 0.02) == []
+        assert search(cases, [vectors[rows]]) == []
 
 
 def test_the_search_copes_with_what_is_absent():
@@ -79,8 +85,8 @@ def test_the_search_copes_with_what_is_absent():
     cases = Cases(rng.random(N) < 0.3, concepts, areas, groups)
     vectors[::2] = np.nan
     for layers in ([], [vectors], [np.full((N, 4), np.nan)], [np.ones((N, 4))]):
-        assert find_slices(cases, layers, NO_TRAITS, 0.02) == []
-    assert find_slices(Cases(np.zeros(N, bool), concepts, areas, groups), [vectors], NO_TRAITS, 0.02) == []
+        assert search(cases, layers) == []
+    assert search(Cases(np.zeros(N, bool), concepts, areas, groups), [vectors]) == []
 
 
 def test_independent_objects_get_about_fishers_p_value():

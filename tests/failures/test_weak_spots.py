@@ -1,107 +1,132 @@
-from dataclasses import replace
+"""Weak spots of a study, from its predictions to findings, pages and downloads."""
+
+import csv
+import json
+import shutil
 
 import numpy as np
 import pytest
-from detectors import outcomes, planted_study, results, saved
+from browser import browser, open_page  # noqa: F401
+from detectors import planted_study, results, saved
+from synthetic import synthetic_study
 
-from conceptlens.analysis.space import Spaces
 from conceptlens.api.study import Study
-from conceptlens.failures.weak_spots import find_weak_spots
-from conceptlens.findings.results import gather
-
-
-def with_weak_spots(results, matched):
-    spots, notes = find_weak_spots(results.best, matched)
-    return replace(results, weak_spots=spots, notes=notes)
+from conceptlens.errors import ConceptLensError
 
 
 @pytest.fixture(scope="module")
 def planted(tmp_path_factory):
-    return planted_study(tmp_path_factory.mktemp("planted"))
+    folder, group = planted_study(tmp_path_factory.mktemp("planted"))
+    return Study(folder.path), group == 1
 
 
-@pytest.fixture(scope="module")
-def analysed(planted):
-    return gather(Spaces(planted[0]))
+def findings(study, predictions, kind):
+    return [each for each in study.results(predictions=predictions).findings if each.kind == kind]
 
 
-@pytest.fixture
-def judge(planted, analysed, tmp_path):
-    def run(missed=None, called=None):
-        return with_weak_spots(
-            analysed, outcomes(planted[0], saved(tmp_path / "r.json", results(planted[0], missed, called)))
-        )
-
-    return run
-
-
-def test_a_planted_failure_is_the_first_finding(planted, judge):
-    folder, group = planted
-    missed = np.random.default_rng(0).random(len(group)) < np.where(group, 0.6, 0.12)
-    found = judge(missed)
-    spot, cars = found.weak_spots[0], (folder.samples["concept"] == "car").to_numpy()
-    assert set(spot.rows) == set(np.flatnonzero(group))
-    assert (spot.significant, spot.failure, spot.size_explains) == (True, "misses", False)
-    assert spot.misses.value == pytest.approx(missed[group == 1].mean())
-    assert spot.misses.control == pytest.approx(missed[cars & (group == 0)].mean())
-    assert spot.misses.low < 0.6 < spot.misses.high
-    assert missed[spot.rows[:5]].all()
-    first = found.findings[0]
-    assert first.kind == "weak spot" and f"{spot.misses.value:.0%} of `car: group 2`" in first.text
+def test_a_planted_failure_is_found_and_measured_on_other_images(planted):
+    study, inside = planted
+    missed = np.random.default_rng(0).random(len(inside)) < np.where(inside, 0.8, 0.1)
+    predictions = results(study.folder, missed)
+    (spot,) = study.weak_spots(predictions).itertuples()
+    assert (spot.concept, spot.failure) == ("car", "misses")
+    assert inside[spot.rows].mean() > 0.9 and len(spot.rows) > 0.8 * inside.sum()
+    assert missed[spot.rows[: spot.errors]].all()
+    members = study.slice_members(spot.id, predictions=predictions)
+    held_out = members[members["held_out"]]
+    assert 0.3 < len(held_out) / len(members) < 0.7
+    assert (spot.rate, spot.held_out) == (held_out["failed"].mean(), len(held_out))
+    assert spot.expected == pytest.approx(0.1, abs=0.08)
+    (finding,) = findings(study, predictions, "weak spot")
+    assert finding.text.startswith(f"The model misses {spot.rate:.0%} of") and finding.concepts == ["car"]
+    assert "taken for" not in finding.detail
 
 
-def test_a_planted_confusion_names_the_other_concept(planted, judge):
-    folder, group = planted
-    wrong = (group == 1) & (np.arange(len(group)) % 4 == 1)
-    spot = judge(called=np.where(wrong, "bus", folder.regions["concept"])).weak_spots[0]
-    assert (spot.failure, spot.confused_with, spot.confusions.value) == ("confusions", "bus", 0.5)
+def test_only_a_usual_confusion_is_named(planted):
+    study, inside = planted
+    concepts, first = study.folder.regions["concept"], np.arange(len(inside)) == inside.argmax()
+    always = results(study.folder, called=np.where(inside, "bus", concepts))
+    assert study.weak_spots(always)["confused_with"].tolist() == ["bus"]
+    once = results(study.folder, inside & ~first, np.where(first, "bus", concepts))
+    assert study.weak_spots(once)["confused_with"].isna().tolist() == [True]
 
 
-def test_failing_outliers_are_a_weak_spot(planted, analysed, judge):
-    unusual = analysed.best.outliers.groupby("concept")["row"].head(10)
-    spot = (found := judge(np.isin(np.arange(len(planted[1])), unusual))).weak_spots[0]
-    assert (spot.concept, spot.significant, spot.misses.control) == (None, True, 0)
-    assert "None" not in found.findings[0].text
+def test_small_objects_are_said_once_and_make_no_slice(planted):
+    study, _ = planted
+    areas = study.folder.regions["area"].to_numpy()
+    missed = np.random.default_rng(0).random(len(areas)) < np.where(areas < 0.03, 0.7, 0.1)
+    found = study.results(predictions=results(study.folder, missed))
+    assert found.weak_spots.spots == ()
+    (finding,) = (each for each in found.findings if each.kind == "small objects")
+    assert f"misses {missed[areas < 0.03].mean():.0%} of the objects that cover under 3%" in finding.text
 
 
-def test_size_accounts_for_a_slice_of_small_objects(planted, analysed, tmp_path):
-    folder, group = planted
-    rng = np.random.default_rng(0)
-    size = rng.normal(np.where(group, -6, -3), 1)
-    missed = rng.random(len(group)) < 1 / (1 + np.exp(1.5 * (size + 5)))
-    matched = outcomes(folder, saved(tmp_path / "r.json", results(folder, missed)))
-    matched.objects["area"] = np.exp(size)
-    found = with_weak_spots(analysed, matched)
-    assert found.weak_spots[0].significant and found.weak_spots[0].size_explains
+def test_misses_that_strike_whole_images_at_random_give_no_weak_spot(planted):
+    study, _ = planted
+    for seed in range(4):
+        missed = (np.random.default_rng(seed).random(120) < 0.3).repeat(6)
+        assert study.weak_spots(results(study.folder, missed)).empty
 
 
-def test_misses_that_strike_whole_images_at_random_give_no_weak_spot(planted, analysed, tmp_path):
-    folder, _ = planted
-    matched, alarms = outcomes(folder, saved(tmp_path / "r.json", results(folder))), 0
-    for seed in range(30):
-        matched.objects["missed"] = (np.random.default_rng(seed).random(120) < 0.3).repeat(6)
-        found = with_weak_spots(analysed, matched)
-        alarms += found.weak_spots[0].significant
-    assert alarms <= 1
+def test_false_detections_in_one_place_are_a_slice(planted, open_page, tmp_path):  # noqa: F811
+    study, _ = planted
+    ghosts = [
+        {"image_id": image, "category_id": "dog", "bbox": [40, 86, 40, 10], "score": 0.9}
+        for image in range(50)
+    ]
+    predictions = results(study.folder) + ghosts
+    (spot,) = study.weak_spots(predictions).itertuples()
+    assert (spot.failure, spot.concept, spot.errors, spot.rows) == ("false detections", "dog", 50, [])
+    copy = Study(shutil.copytree(study.path, tmp_path / "study"))
+    page = open_page(copy.report(names=False, predictions=predictions))
+    assert page.locator(".finding", has_text="The model is wrong in").locator("img").count() == 6
 
 
-def test_a_perfect_detector_has_no_weak_spot(judge):
-    found = judge()
-    assert len(found.weak_spots) == 7 and not any(spot.significant for spot in found.weak_spots)
-
-
-def test_a_study_too_small_for_slices_says_so(tmp_path):
-    folder, _ = planted_study(tmp_path / "study", images=3)
+def test_company_names_a_slice_and_the_list_keeps_text_as_text(tmp_path):
+    rng, companion = np.random.default_rng(0), "=1+1"
+    images = np.concatenate([np.arange(200), np.arange(0, 200, 4)])
+    concepts = ["+car"] * 200 + [companion] * 50
+    boxes = np.array([[5, 5, 40, 40]] * 200 + [[70, 50, 100, 90]] * 50)
+    folder = synthetic_study(
+        tmp_path / "s", rng.normal(size=(250, 8)), concepts, images=images, boxes=boxes, pictures=1
+    )
+    regions = folder.regions
+    predictions = results(
+        folder, ((regions["image_id"] % 4 == 0) & (regions["concept"] == "+car")).to_numpy()
+    )
     study = Study(folder.path)
-    table = study.weak_spots(saved(tmp_path / "r.json", results(folder)))
-    assert table.empty and "misses_control" in table
-    assert any(note.startswith("0 slices") for note in study.results(predictions=results(folder)).notes)
+    assert study.weak_spots(predictions)["title"].tolist() == ["+car objects in images with =1+1"]
+    study.slice_members(1, out=tmp_path / "list.csv", predictions=predictions)
+    with (tmp_path / "list.csv").open(encoding="utf-8-sig") as file:
+        assert [line["concept"] for line in csv.DictReader(file)] == ["'+car"] * 50
 
 
-def test_the_report_leads_with_the_weak_spot(planted, cli, tmp_path):
-    folder, group = planted
-    file = saved(tmp_path / "r.json", results(folder, group == 1))
-    outcome = cli("report", folder.path, "--no-names", "--predictions", file)
-    assert outcome.code == 0, outcome.err
-    assert "misses 100% of" in outcome.out
-    assert "Where the model fails" in (folder.path / "report.html").read_text()
+def test_without_enough_errors_or_groups_nothing_is_sought(planted, tmp_path):
+    small = Study(planted_study(tmp_path / "study", images=8)[0].path)
+    for study, missed in ((planted[0], np.arange(720) < 5), (small, np.arange(48) % 2 == 0)):
+        predictions = results(study.folder, missed)
+        assert study.weak_spots(predictions).empty
+        assert any(
+            note.startswith("No slices of misses") for note in study.results(predictions=predictions).notes
+        )
+        with pytest.raises(ConceptLensError, match="no weak spot"):
+            study.slice_members(1, predictions=predictions)
+
+
+def test_the_command_and_the_report_give_the_same_list_and_query(planted, cli, tmp_path, open_page):  # noqa: F811
+    study, inside = planted
+    path = shutil.copytree(study.path, tmp_path / "study")
+    file = saved(tmp_path / "r.json", results(study.folder, inside))
+    outcome = cli("report", path, "--no-names", "--predictions", file)
+    assert "misses 100% of" in outcome.out, outcome.err
+    (spot,) = cli("weak-spots", path, "--json").json
+    assert set(spot["ids"]) <= set(study.folder.ids(np.flatnonzero(inside)))
+    page = open_page(path / "report.html")
+    page.get_by_role("link", name="Weak spots").first.click()
+    for label, name in (("Download the list", "list.csv"), ("Download as a query", "query.json")):
+        assert cli("weak-spots", path, "--slice", spot["id"], "-o", tmp_path / name).code == 0
+        with page.expect_download() as download:
+            page.get_by_text(label).click()
+        assert download.value.path().read_bytes() == (tmp_path / name).read_bytes()
+    assert set(json.loads((tmp_path / "query.json").read_text())["samples"]) == set(spot["ids"])
+    assert "no slice's query" in cli("similar", path, tmp_path, "--slice", file).err

@@ -3,13 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
+from made_up_slices import made_up_weak_spots
 from synthetic import synthetic_study
 
 from conceptlens.analysis.results import Name
 from conceptlens.analysis.space import Spaces
-from conceptlens.failures.weak_spots import WeakSpot
 from conceptlens.findings.results import gather
-from conceptlens.stats.intervals import Estimate
 
 SCRIPT = "</script><script>alert(1)</script>"
 LINK = '<a href="x">a</a><img src=x onerror=alert(1)>'
@@ -46,10 +45,9 @@ def planted(path):
     words = [("parked", 3.0), (LINK, 2.0)]
     first = replace(first, name=Name("parked", words, first.members[:-5:-1].tolist(), ["small: 1%"], True))
     best = replace(results.best, sub_concepts=[first, replace(second, name=Name(None))])
-    rates = Estimate(0.61, 0.4, 0.8, 0.12), Estimate(0.0, 0.0, 0.1, 0.0)
-    spot = WeakSpot(results.best_layer, "car", first.title, first.members, 30, *rates, 0.2, 1e-4, True)
+    spots = made_up_weak_spots(folder, first.members, LINK)
     return folder, replace(
-        results, layers={**results.layers, best.layer: best}, weak_spots=[spot], names_missing=None
+        results, layers={**results.layers, best.layer: best}, weak_spots=spots, names_missing=None
     )
 
 

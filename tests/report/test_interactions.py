@@ -67,7 +67,7 @@ def test_each_finding_leads_to_its_evidence(page, planted_study):
     findings = planted_study[1].findings
     expect(page.locator(".finding")).to_have_count(len(findings))
     evidence = {
-        "weak spot": (".target", "Object size alone predicts 20%"),
+        "weak spot": (".target", "against 12% of the others"),
         "confusion": (".target", f"{SCRIPT} and {LINK}"),
         "suspect labels": (".case:visible", f"Labelled {FORMULA}, looks like car"),
         "labelled twice": (".target", f"annotations 2 and {6 * EACH - 1}"),

@@ -25,6 +25,7 @@ MODULES = (
     "fit",
     "errors",
     "check",
+    "weak_spots",
     "compare",
     "suspects",
     "layers",

@@ -79,7 +79,12 @@ def outliers(
 @with_options
 def similar(
     study: StudyPath,
-    image: Annotated[str, Argument(metavar="IMAGE", help="An image's name in the study, or an image file.")],
+    image: Annotated[
+        str,
+        Argument(
+            metavar="IMAGE", help="An image's name in the study, an image file, or with --slice a folder."
+        ),
+    ],
     concept: Annotated[str | None, Argument(metavar="CONCEPT", help="The sample's concept.")] = None,
     layer: Layer = None,
     top: Top = 10,
@@ -88,11 +93,20 @@ def similar(
     ] = None,
     mask: Annotated[Path | None, Option(help="A picture that marks the object, for any image.")] = None,
     box: Annotated[str | None, Option(help="The object as x0,y0,x1,y1 in pixels, for any image.")] = None,
+    slice: Annotated[
+        str | None,
+        Option(help="Rank the folder's images by this weak spot: its id, its place or its query file."),
+    ] = None,
     as_json: Json = False,
     **options: Unpack[SimilarOptions],
 ) -> None:
-    """The samples that the model sees as most like one object."""
+    """The samples that the model sees as most like one object, or the new images that hold a weak spot."""
     opened = cl.open_study(study, **pick(options, DistanceOptions))
+    if slice is not None:
+        if concept or layer or annotation or mask or box:
+            raise ConceptLensError("--slice takes only a folder of images, and no concept, layer or object.")
+        show(opened.similar_images(image, slice, top=top, **pick(options, ReopenOptions)), as_json)
+        return
     corners = parsed(split_numbers, box, "--box")
     table = opened.similar(
         image,

@@ -10,6 +10,8 @@ from conceptlens.analysis.results import SubConcept
 from conceptlens.stats.intervals import Estimate
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from conceptlens.findings.results import Results
 
 # What a finding rests on, and so what it may claim: what the model does, what a layer holds, or what is wrong
@@ -69,13 +71,21 @@ class DetectionCrops:
 
 
 @dataclass(frozen=True)
+class Boxes:
+    """Evidence: these lines of an evaluation's `detections`."""
+
+    shape: ClassVar[str] = "boxes"
+    table: DataFrame
+
+
+@dataclass(frozen=True)
 class Statement:
     """What a kind's rule gives."""
 
     text: str  # one plain sentence. Names stand in backticks
     detail: str  # its figures beside their controls, and what to do
-    evidence: Tiles | SamplePairs | Parts | Bars | Shares | DetectionCrops | None = (
-        None  # what is drawn beside it
+    evidence: Tiles | SamplePairs | Parts | Bars | Shares | DetectionCrops | Boxes | None = (
+        None  # drawn beside it
     )
     layer: str | None = None
     concepts: Sequence[str] = ()

@@ -1,6 +1,6 @@
 """Everything that a report shows, gathered from the features into one immutable value."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -17,7 +17,7 @@ from conceptlens.audit.twice import labelled_twice
 from conceptlens.failures.choice import check_predictions
 from conceptlens.failures.evaluation import Evaluation
 from conceptlens.failures.study import Judged, NoPredictions, judge
-from conceptlens.failures.weak_spots import WeakSpot, find_weak_spots
+from conceptlens.failures.weak_spots import WeakSpots, find_weak_spots, with_words
 from conceptlens.findings.finding import Finding
 from conceptlens.findings.kinds import kinds
 from conceptlens.loce.fitting.edits import label_edits
@@ -37,7 +37,7 @@ class Results(Analysis):
     # annotation_id, other_annotation_id, iou.
     labelled_twice: DataFrame
     judged: Judged | None = None  # the predictions against the labels, if the study has any
-    weak_spots: Sequence[WeakSpot] | None = None  # every slice tested, worst first; None without predictions
+    weak_spots: WeakSpots | None = None  # None without predictions
     warnings: tuple[str, ...] = ()  # what a reader must know before trusting the rest
 
     @property
@@ -87,8 +87,10 @@ def gather(spaces: Spaces, options: ResultOptions | None = None, model: Any = No
     analysis = replace(analysis, notes=(*prediction_notes, *analysis.notes))
     weak_spots = None
     if judged is not None:
-        weak_spots, notes = find_weak_spots(analysis.best, judged.evaluation)
-        analysis = replace(analysis, notes=(*analysis.notes, *notes))
+        weak_spots = find_weak_spots(folder, judged, spaces.seed)
+        if options.get("names"):
+            weak_spots = with_words(folder, weak_spots, options, spaces.seed)
+        analysis = replace(analysis, notes=(*analysis.notes, *weak_spots.notes))
     return Results(
         **vars(analysis),
         folder=folder,

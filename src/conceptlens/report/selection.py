@@ -10,13 +10,14 @@ from pandas import DataFrame, Index
 from conceptlens.analysis.results import LayerResults, Name, SubConcept
 from conceptlens.findings.results import Results
 from conceptlens.report.errors import ShownErrors
+from conceptlens.report.weak_spots import ShownWeakSpots
 from conceptlens.stats.indexing import stratified
 
 MAP_POINTS = 4000  # a study up to this size is in the report whole
 LISTED = 100  # of a group's members, in a larger study
 CONCEPTS = 100  # in the overlap matrix, with sub-concepts, and with outliers
 CARDS = 48  # suspects, and regions labelled twice
-SECTIONS = 20  # confusions, and weak spots
+SECTIONS = 20  # confusions
 STRIP = 6  # pictures in a row
 NEIGHBOURS = 8
 MIN_OUTLIER_SAMPLES = 6  # below it, the typical and the unusual samples would be the same
@@ -73,8 +74,7 @@ class ShownSamples:
         self.on_map = stratified(Index(results.concepts).get_indexer(samples["concept"]), MAP_POINTS, seed=0)
         self.errors = ShownErrors(results.judged) if results.judged else None
         self.error_groups = self.errors.groups() if self.errors else []
-        self.weak_spots = [spot for spot in results.weak_spots or [] if spot.significant][:SECTIONS]
-        self.slices = (results.weak_spots or [])[:CONCEPTS]
+        self.weak_spots = ShownWeakSpots(results)
         self.twice = results.labelled_twice.head(CARDS)
         self.twice_rows = _pair_rows(results.labelled_twice)
 
@@ -89,7 +89,7 @@ class ShownSamples:
     def by_need(self) -> list[int]:
         """Rows in the order in which they get a picture: what the findings point at comes first."""
         findings = [row for finding in self.results.findings for row in finding.rows[:STRIP]]
-        spots = [row for spot in self.weak_spots for row in spot.rows[:STRIP]]
+        spots = [row for spot in self.weak_spots.spots for row in spot.rows[: self.weak_spots.pictures]]
         errors = _in_turn(rows[:STRIP] for rows in self.error_groups)
         best = _in_turn(self.layers[self.results.best_layer].strips())
         others = _in_turn(strip for layer in self.layers.values() for strip in layer.strips())
@@ -107,7 +107,7 @@ class ShownSamples:
         """Every row that the page names or plots."""
         groups: list[Rows] = [each.rows for each in self.results.findings]
         groups += self.error_groups
-        groups += [spot.rows for spot in self.slices]
+        groups += [spot.rows for spot in self.weak_spots.spots]
         groups += [group for layer in self.layers.values() for group in layer.groups()]
         labels = [self.twice_rows, *(layer.likely for layer in self.layers.values())]
         return np.unique(list(chain(self.by_need(), *map(self.listed, groups), *map(self.to_fix, labels))))

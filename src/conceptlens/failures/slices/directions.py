@@ -1,14 +1,16 @@
 """Directions along which some objects stand apart from the rest. They are found without a look at errors.
 
-Each cluster of the objects starts a mixture of two Gaussians with one covariance: the few, and the rest.
-Expectation-maximisation then moves it to where the two lie furthest apart. So a direction can gather all
-blurred objects, although they differ in everything else and fall into many clusters.
+Some point to the centres of clusters, which gather objects that are alike overall. The others gather objects
+that share one thing and differ in all else. For those, each cluster starts a mixture of two Gaussians with
+one covariance, the few and the rest, and expectation-maximisation moves it to where they lie furthest apart.
 """
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import block_diag
 from scipy.special import expit, logit
 
+from conceptlens.failures.slices.coordinates import Coordinates
 from conceptlens.stats.dependence import independent_shares
 from conceptlens.stats.indexing import places
 
@@ -19,18 +21,23 @@ FROM_A_GROUP = 30  # at most
 STEPS = 8
 
 
-def directions(points: np.ndarray, groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """d × m, for whitened points."""
-    if not points.any():
-        return np.empty((points.shape[1], 0), np.float32)
+def directions(points: Coordinates, groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """d × m, for `Coordinates.along`."""
     order = np.lexsort((rng.random(len(groups)), groups))
     sample = rng.permutation(order[places(groups[order]) < FROM_A_GROUP])[:FITTED_ON]
-    points, groups = points[sample] - points.mean(0), groups[sample]
-    say = independent_shares(groups, 0.5).astype(np.float32)[:, None]
+    overall = points.overall[sample]
+    return block_diag(
+        _separating(points.whitened[sample], groups[sample], rng), overall.T @ _clusters(overall, rng)
+    )
+
+
+def _separating(points: np.ndarray, groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    points = points - points.mean(0)
+    shares = independent_shares(groups, 0.5).astype(np.float32)[:, None]
     within_groups = _products_within(points, groups)
 
     def weighted(memberships: np.ndarray) -> np.ndarray:
-        weights = memberships * say
+        weights = memberships * shares
         return weights - weights.mean(0)
 
     memberships = _clusters(points, rng)
@@ -47,8 +54,10 @@ def _clusters(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     from sklearn.cluster import KMeans
     from sklearn.preprocessing import normalize
 
+    if not points.any():
+        return np.empty((len(points), 0), np.float32)
     units = normalize(points)
-    distinct = rng.permutation(np.unique(units, axis=0))
+    distinct = rng.permutation(np.unique(units.round(3), axis=0))
     finest = min(max(len(points) // OBJECTS_IN_A_CLUSTER, 2), MOST_CLUSTERS, len(distinct))
     memberships = []
     for count in sorted({min(max(finest // 4, 2), finest), finest}):

@@ -77,21 +77,24 @@ def measure_excess(cases: Cases, inside: np.ndarray, tested: np.ndarray) -> Exce
     errors, sizes = int(cases.failed[members].sum()), np.bincount(cases.groups[members])
     independent = len(members) / (1 + correlation * (sizes @ sizes / len(members) - 1))
     _, low, high = wilson(errors / len(members), independent)
-    expected = float(rates_like_others(cases, members, others).mean())
+    expected = float(rates_like_others(cases, members, others, penalty=0.05).mean())
     return Excess(len(members), int(np.count_nonzero(sizes)), errors, low, high, expected, float(p_value))
 
 
-def rates_like_others(cases: Cases, members: np.ndarray, others: np.ndarray) -> np.ndarray:
+def rates_like_others(
+    cases: Cases, members: np.ndarray, others: np.ndarray, penalty: float = 1.0
+) -> np.ndarray:
     """The members' chances to fail, if they failed as the others of their concepts do.
 
     `cases.expected` holds the slice's own errors too. Each concept's odds are moved to fit the others alone.
+    The `penalty` on the square of that move steadies rare concepts. A rate that is shown needs a slight one.
     """
     odds, concepts = logit(np.clip(cases.expected, 1e-4, 1 - 1e-4)), cases.concepts[others]
     shifts = np.zeros(cases.concepts.max() + 1)
-    for _ in range(8):  # Newton's method, with a standard normal prior on each shift
+    for _ in range(8):  # Newton's method
         rates = expit(odds[others] + shifts[concepts])
-        slope = np.bincount(concepts, cases.failed[others] - rates, len(shifts)) - shifts
-        curvature = np.bincount(concepts, rates * (1 - rates), len(shifts)) + 1
+        slope = np.bincount(concepts, cases.failed[others] - rates, len(shifts)) - penalty * shifts
+        curvature = np.bincount(concepts, rates * (1 - rates), len(shifts)) + penalty
         shifts += np.clip(slope / curvature, -1, 1)
     return expit(odds[members] + shifts[cases.concepts[members]])
 

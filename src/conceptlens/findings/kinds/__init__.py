@@ -14,6 +14,7 @@ MODULES = (
     "failing_concepts",
     "model_confusions",
     "weak_spots",
+    "small_objects",
     "costliest_error",
     "false_detections",
     "no_structure",
