@@ -54,7 +54,9 @@ def _fine_tuned(name: str, state: State, size: Size | None) -> nn.Module:
 
     embedding = getattr(model, "patch_embed", None) or getattr(model, "stem", None)
     # With other tokens or blocks it is another architecture, and not this one at another size.
-    same_body = all(key.startswith((last.partition(".")[0], "norm", "fc_norm")) for key in found.missing + found.surplus)
+    same_body = all(
+        key.startswith((last.partition(".")[0], "norm", "fc_norm")) for key in found.missing + found.surplus
+    )
     if same_body and (native := getattr(embedding, "img_size", None)):
         patch = max(np.ravel(getattr(embedding, "patch_size", 16)).tolist())
         if trained := fine_tuning.trained_size(found, compare_at, tuple(native), patch, size):
