@@ -50,7 +50,8 @@ def test_a_damaged_layer_fails_the_check(reference, damaged, cli):
     assert outcome.code == 1 and "B is worse than A in `deep`." in outcome.out
     assert (damaged / "compare.html").is_file()
     assert cli("compare", reference, damaged, "--no-page").code == 0
-    assert cli("compare", damaged, reference, "--no-page", "--fail-on-regression").code == 0
+    better = cli("compare", damaged, reference, "--no-page", "--fail-on-regression", "--layers", "early,deep")
+    assert better.code == 0 and "No regression. B is better than A in `deep`." in better.out
     found = compare(reference, damaged)
     assert set(found.regressions["layer"]) == set(found.moved["layer"]) == {"deep"}
     assert set(found.regressions["measure"]) == {"precision", "overlap"}
@@ -78,7 +79,7 @@ def test_the_figures_equal_plain_formulas_on_the_shared_samples(study):
         rows[top["row"] - 8].tolist() for rows in near.values()
     ]
     assert top["replaced"] == max(len(set(x) - set(y)) for x, y in zip(*near.values(), strict=True)) / 10
-    assert "60 samples that only A has" in found.notes[0] and "8 fits failed" in found.notes[1]
+    assert "60 samples that only A has" in found.notes[1] and "8 fits failed" in found.notes[2]
 
 
 def test_another_basis_is_no_change(study):
@@ -96,7 +97,7 @@ def test_one_concept_can_fail_the_check(study):
     a, b = study(vectors(0)), study(vectors(0), iou=IOU - 0.06 * (CONCEPTS == "cat"))
     found = compare(a, b)
     assert found.regressions[["concept", "measure"]].to_numpy().tolist() == [["cat", "iou"]]
-    assert "(for `cat`)" in found.summary
+    assert "for 1 concept (`cat`)" in found.summary
     assert not compare(a, b, tolerance=0.1).regressed
 
 
@@ -115,7 +116,7 @@ def test_layers_of_other_names_are_paired_from_the_deepest(reference, study, cli
         ["early", "y"],
         ["deep", "z"],
     ]
-    assert "`x` of B" in found.notes[0]
+    assert "`x` of B" in found.notes[1]
     assert "deep → x" in cli("compare", reference, other, "--layers", "deep=x", "--no-page").out
     assert cli("compare", reference, other, "--layers", "deep").code == 2
 
@@ -123,6 +124,7 @@ def test_layers_of_other_names_are_paired_from_the_deepest(reference, study, cli
 def test_other_recipes_are_refused(reference, study, cli):
     outcome = cli("compare", reference, study(vectors(0), recipe="paper"), "--fail-on-regression")
     assert outcome.code == 2 and "recipe ridge against paper" in outcome.err
+    assert "A was fitted with --recipe ridge --per-image --stretch" in outcome.err
 
 
 def test_the_page_never_replaces_another_kind_of_file(reference):

@@ -17,7 +17,10 @@ from conceptlens.store.folder import StudyFolder
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Changes):
-    """`layers`, `concepts`, `moved` and `regressions` are DataFrames; `regressed` is the release check."""
+    """`passed` is the release check.
+
+    `predictions`, `flipped`, `layers`, `concepts`, `moved` and `regressions` are DataFrames.
+    """
 
     a: StudyFolder
     b: StudyFolder
@@ -51,5 +54,6 @@ def compare(
         [layers] if isinstance(layers, str) else layers,
         0.02 if tolerance is None else tolerance,
         10 if top is None else top,
+        (getattr(a, "model", None), getattr(b, "model", None)),
     )
     return Comparison(**vars(found), a=one.folder, b=two.folder)

@@ -15,7 +15,11 @@ def _layer_pairs(text: str) -> dict[str, str]:
 class CompareOptions(AnalysisOptions, total=False):
     layers: Annotated[
         Sequence[str] | Mapping[str, str] | str | None,
-        Flag("Layers, as x,y, or A's with B's, as x=u,y=v. Default: those of one name.", parse=_layer_pairs),
+        Flag(
+            "Layers, as x,y, or A's with B's, as x=u,y=v. Default: those of one name. "
+            "Without predictions, different models pass only on layers that are named here.",
+            parse=_layer_pairs,
+        ),
     ]
     tolerance: Annotated[float | None, Flag("A change up to this is no regression. Default: 0.02.")]
     top: Annotated[int | None, Flag("Samples whose neighbours changed most, for each layer. Default: 10.")]

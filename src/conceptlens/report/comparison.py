@@ -1,30 +1,26 @@
 """The page that compares two studies."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from PIL import ImageDraw
 
+from conceptlens.data.image_file import ImageFile
 from conceptlens.failures.compare import Changes
+from conceptlens.failures.compare.summary import worst_first
+from conceptlens.failures.evaluation import BOX
 from conceptlens.outputs import Output
-from conceptlens.report.framing import window
-from conceptlens.report.page import thumbnail, write_page
-from conceptlens.report.pictures import QUALITY, Unavailable, fitted_image
+from conceptlens.report.box_crops import box_crops
+from conceptlens.report.page import write_page
 from conceptlens.report.privacy import file_name
 from conceptlens.report.prose import Prose
 from conceptlens.store.folder import StudyFolder
 
 PICTURED = 4  # moved samples of a layer
 NEIGHBOURS = 5
-CONCEPTS = 300  # lines of a layer's table
-SIDE = 128
-OUTLINE = "#ffd23f"
+CONCEPTS = 300  # lines of a table
+FLIPPED = {"lost": 24, "gained": 8}  # pictures
 
 
 def write_comparison(a: StudyFolder, b: StudyFolder, changes: Changes, output: Output) -> Path:
@@ -38,31 +34,43 @@ def write_comparison(a: StudyFolder, b: StudyFolder, changes: Changes, output: O
         for each in layer["moved"][:PICTURED]
         for row in (each.row, *each.neighbours_a[:NEIGHBOURS], *each.neighbours_b[:NEIGHBOURS])
     }
-    shown = b.samples.iloc[sorted(rows)]
-    samples = {sample.Index: sample for sample in shown.itertuples()}
-    regions = b.regions[b.regions["key"].isin(shown["key"])].sort_values(
-        ["crowd", "area"], ascending=[True, False]
-    )
-    boxes = regions.groupby("key")["box"].agg(list)[shown["key"]]
-    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        drawn = pool.map(partial(_picture, [b, a]), samples.values(), boxes)
-        pictures = dict(zip(samples, drawn, strict=True))
-    ends = changes.layers[["low", "high"]].abs().to_numpy()
+    samples = b.samples.iloc[sorted(rows)]
+    samples = samples.assign(**dict(zip(BOX, np.reshape(samples["box"].tolist(), (-1, 4)).T, strict=True)))
+    flipped = dict(list(changes.flipped.groupby("change", sort=False))) if len(changes.flipped) else {}
+    shown = {change: table.head(FLIPPED[change]) for change, table in flipped.items()}
+    files = _files(a, b, {image for table in (samples, *shown.values()) for image in table["image"]})
+    predictions = worst_first(changes.predictions)
     return write_page(
         "comparison.html",
         output,
         studies={"A": a, "B": b},
         changes=changes,
+        predictions=list(predictions.head(CONCEPTS).itertuples()),
+        flipped={change: (len(flipped[change]), box_crops(files, table)) for change, table in shown.items()},
         layers=layers,
         titles={"precision": f"Precision@{changes.k}", "overlap": "Overlap", "iou": "Fit IoU"},
-        reach=max(0.1, np.nanmax(ends, initial=0)),
-        samples=samples,
-        pictures=pictures,
+        reach=_reach(changes.layers),
+        prediction_reach=_reach(predictions.dropna(subset="p_value")),
+        pictures={crop.line.Index: crop for crop in box_crops(files, samples)},
         pictured=PICTURED,
         neighbours=NEIGHBOURS,
-        prose=Prose(changes.concepts["concept"].unique(), [a.path, b.path]),
+        prose=Prose(b.samples["concept"].unique(), [a.path, b.path]),
         file_name=file_name,
     )
+
+
+def _files(a: StudyFolder, b: StudyFolder, names: set[str]) -> dict[str, ImageFile]:
+    """B's images, or A's where B's are no longer in place."""
+    files = {line.image: b.image_file(line) for line in b.images[b.images["image"].isin(names)].itertuples()}
+    for line in a.images[a.images["image"].isin(names)].itertuples():
+        if not files[line.image].path.is_file() and line.digest == files[line.image].digest:
+            files[line.image] = a.image_file(line)
+    return files
+
+
+def _reach(table: pd.DataFrame) -> float:
+    """How far the axis of the intervals goes each way."""
+    return float(np.nanmax(np.abs(table[["low", "high"]].to_numpy(float)), initial=0.1))
 
 
 def _layer(changes: Changes, layer: str, layer_b: str) -> dict[str, Any]:
@@ -87,20 +95,3 @@ def _urgency(lines: list[Any]) -> tuple[bool, bool, bool, float]:
     """Worse concepts, better ones, the rest, and those too rare to test; each by the fall in precision."""
     verdicts, untested = [line.verdict for line in lines], all(pd.isna(line.p_value) for line in lines)
     return "worse" not in verdicts, "better" not in verdicts, untested, np.nan_to_num(lines[0].change)
-
-
-def _picture(folders: list[StudyFolder], sample: Any, boxes: list[Any]) -> str | None:
-    """A close-up of the first box with all boxes drawn, from whichever study's image is still in place."""
-    square = np.array(window(sample.box, boxes[0], (sample.width, sample.height)))
-    scale = SIDE / (square[2] - square[0])
-    for folder in folders:
-        with suppress(Unavailable):
-            image = fitted_image(folder.image_file(sample), min(1, scale))
-            cut = square * np.tile(image.size, 2) / np.tile([sample.width, sample.height], 2)
-            crop = image.resize((SIDE, SIDE), box=tuple(cut))
-            for box in boxes:
-                ImageDraw.Draw(crop).rectangle(
-                    ((box - np.tile(square[:2], 2)) * scale).tolist(), None, OUTLINE, 2
-                )
-            return thumbnail(crop, SIDE, QUALITY)
-    return None

@@ -1,7 +1,7 @@
-"""Compares two studies on the samples that both have."""
+"""Compares two studies' layers on the samples that both have."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 
 import numpy as np
 import pandas as pd
@@ -29,14 +29,14 @@ Layers = Sequence[str] | Mapping[str, str] | None
 
 
 @dataclass(frozen=True)
-class Changes:
-    """What changed from study A to study B. A `row` is one of B's."""
+class LayerChanges:
+    """What changed from study A's layers to study B's. A `row` is one of B's."""
 
     samples: int  # that both have
     k: int
-    tolerance: float
-    # A line for each layer and measure. Columns: layer (A's), layer_b, measure, samples, images, a, b,
-    # change, low, high, p_value (corrected for the number of tests), verdict ("worse", "better" or missing).
+    groups: int  # of images, among those samples
+    # A line for each layer and measure. Columns: layer (A's), layer_b, measure, images, samples, groups,
+    # a, b, change, low, high, p_value (corrected for all tests), verdict ("worse", "better" or missing).
     layers: pd.DataFrame
     concepts: pd.DataFrame  # the same for each concept
     # The samples whose neighbours changed most, by layer. Columns: layer, layer_b, image, concept, replaced
@@ -45,47 +45,29 @@ class Changes:
     moved: pd.DataFrame
     notes: list[str]
 
-    @property
-    def regressions(self) -> pd.DataFrame:
-        """The lines of `layers` and `concepts` that are worse. A whole layer's has no concept."""
-        both = pd.concat([self.layers, self.concepts], ignore_index=True)[self.concepts.columns]
-        return both[both["verdict"] == "worse"].reset_index(drop=True)
 
-    @property
-    def regressed(self) -> bool:
-        return not self.regressions.empty
+class _GroupedAs(Spaces):
+    """One study's samples in another's groups, so that both sides leave out the same neighbours."""
 
-    @property
-    def summary(self) -> str:
-        if not self.regressed:
-            return f"No regression on {counted(self.samples, 'shared sample')}."
-        parts = []
-        for layer, lines in self.regressions.groupby("layer_b", sort=False):
-            concepts = lines["concept"].dropna().unique().tolist()
-            parts.append(
-                f"`{layer}`" + ("" if lines["concept"].isna().any() else f" (for {listing(concepts)})")
-            )
-        return f"B is worse than A in {', '.join(parts)}."
+    def __init__(self, own: Spaces, rows: np.ndarray, other: Spaces, other_rows: np.ndarray) -> None:
+        super().__init__(own.folder, own.settings)
+        self.groups, self.adjacent = np.zeros(len(self.labels), int), other.adjacent
+        self.groups[rows] = other.groups[other_rows]
 
 
-def changes(a: Spaces, b: Spaces, layers: Layers = None, tolerance: float = 0.02, top: int = 10) -> Changes:
-    """A change gets a verdict if it is significant and larger than `tolerance`."""
-    if not 0 <= tolerance <= 1:
-        raise ConceptLensError(f"The tolerance must be from 0 to 1, not {tolerance}.")
-    if top < 0:
-        raise ConceptLensError(f"`top` must be 0 or more, not {top}.")
+def compare_layers(a: Spaces, b: Spaces, layers: Layers, tolerance: float, top: int) -> LayerChanges:
     _check_recipes(a.folder, b.folder)
     rows_a, rows_b = _shared(a.folder, b.folder)
     pairs = _layer_pairs(a.folder, b.folder, layers)
-    if a.exclude_same_image != b.exclude_same_image:
-        a, b = (Spaces(each.folder, replace(each.settings, exclude_same_image=True)) for each in (a, b))
-    notes = list(_notes(a.folder, b.folder, rows_b, pairs, layers is None))
+    a = _GroupedAs(a, rows_a, b, rows_b)
+    notes = list(_notes(a.folder, b, rows_b, pairs, layers is None))
     lines, moved = [], []
     for layer_a, layer_b in track(pairs, "Comparing layers"):
-        usable = a.folder.fits(layer_a).ok[rows_a] & b.folder.fits(layer_b).ok[rows_b]
-        if not usable.all():
+        usable = a.usable(layer_a)[rows_a] & b.usable(layer_b)[rows_b]
+        failed = ~a.folder.fits(layer_a).ok[rows_a] | ~b.folder.fits(layer_b).ok[rows_b]
+        if failed.any():
             notes.append(
-                f"In `{layer_b}`, {counted((~usable).sum(), 'fit')} failed in either study. They count in "
+                f"In `{layer_b}`, {counted(failed.sum(), 'fit')} failed in either study. They count in "
                 "the IoU, and are left out of precision and overlap."
             )
         before, after = _measured(a, layer_a, rows_a, usable), _measured(b, layer_b, rows_b, usable)
@@ -94,10 +76,10 @@ def changes(a: Spaces, b: Spaces, layers: Layers = None, tolerance: float = 0.02
         moved.append(_moved(before, after, b.folder, rows_b, top).assign(**names))
     table = pd.DataFrame(lines).astype({"concept": "str"})
     whole = table["concept"].isna()
-    return Changes(
+    return LayerChanges(
         samples=len(rows_a),
         k=b.k,
-        tolerance=tolerance,
+        groups=len(np.unique(b.groups[rows_b])),
         layers=_judged(table[whole].drop(columns="concept"), tolerance),
         concepts=_judged(table[~whole], tolerance),
         moved=pd.concat(moved).set_index(["layer", "layer_b"]).reset_index(),
@@ -111,13 +93,24 @@ def _check_recipes(a: StudyFolder, b: StudyFolder) -> None:
     if differing:
         listed = "; ".join(f"{name} {one.get(name)} against {two.get(name)}" for name in differing)
         raise ConceptLensError(
-            f"The studies were fitted with different recipes ({listed}), so a change would say nothing about "
-            "the models. Fit both in the same way."
+            f"The studies were fitted with different settings ({listed}), so a change would say nothing "
+            f"about the models. {_advice(FitSettings.stored(a.manifest.settings))}"
         )
 
 
+def _advice(reference: FitSettings) -> str:
+    if reference.per_instance:  # no option fits that way any more
+        return "Fit both again, into new folders."
+    flags = [f"--recipe {reference.recipe}"]
+    if not reference.per_object:
+        flags.append("--per-image")
+    if not reference.keep_shape:
+        flags.append("--stretch")
+    return f"Fit both in the same way, into new folders. A was fitted with {' '.join(flags)}."
+
+
 def _shared(a: StudyFolder, b: StudyFolder) -> tuple[np.ndarray, np.ndarray]:
-    in_a = a.rows(b.samples["key"])
+    in_a = pd.Index(a.samples["id"]).get_indexer(b.samples["id"])
     if (in_a < 0).all():
         raise ConceptLensError(
             f"{a.path} and {b.path} have no sample in common. Fit both on the same images and labels."
@@ -139,8 +132,9 @@ def _layer_pairs(a: StudyFolder, b: StudyFolder, chosen: Layers) -> list[tuple[s
 
 
 def _notes(
-    a: StudyFolder, b: StudyFolder, rows_b: np.ndarray, pairs: list[tuple[str, str]], by_default: bool
+    a: StudyFolder, spaces: Spaces, rows_b: np.ndarray, pairs: list[tuple[str, str]], by_default: bool
 ) -> Iterator[str]:
+    b = spaces.folder
     for side, (letter, folder) in enumerate((("A", a), ("B", b))):
         if alone := len(folder.samples) - len(rows_b):
             yield f"Left out: {counted(alone, 'sample')} that only {letter} has."
@@ -153,11 +147,9 @@ def _notes(
     if a.manifest.model.size != b.manifest.model.size:
         sizes = ("x".join(map(str, folder.manifest.model.size)) for folder in (a, b))
         yield f"The input sizes differ ({' against '.join(sizes)}), which changes every measure too."
-    images = b.samples.iloc[rows_b].groupby("concept")["image"].nunique()
-    if rare := images.index[images < ENOUGH].tolist():
-        yield f"Concepts in fewer than {ENOUGH} images get no verdict: {listing(rare, 8)}."
-    if b.samples["image"].iloc[rows_b].nunique() < ENOUGH:
-        yield f"With fewer than {ENOUGH} shared images, no change can count as a regression."
+    groups = pd.Series(spaces.groups[rows_b]).groupby(b.samples["concept"].to_numpy()[rows_b]).nunique()
+    if rare := groups.index[groups < ENOUGH].tolist():
+        yield f"Concepts in fewer than {ENOUGH} groups of images get no verdict: {listing(rare, 8)}."
 
 
 def _measured(spaces: Spaces, layer: str, rows: np.ndarray, usable: np.ndarray) -> dict[str, np.ndarray]:
@@ -177,16 +169,17 @@ def _measured(spaces: Spaces, layer: str, rows: np.ndarray, usable: np.ndarray) 
 def _lines(
     before: dict[str, np.ndarray], after: dict[str, np.ndarray], spaces: Spaces, rows: np.ndarray
 ) -> Iterator[dict[str, object]]:
-    images, parts = spaces.images[rows], zip(spaces.concepts, members(spaces.labels[rows]), strict=False)
+    groups, parts = spaces.groups[rows], zip(spaces.concepts, members(spaces.labels[rows]), strict=False)
     for concept, part in [(None, np.arange(len(rows))), *parts]:
         for measure, (_, inflation) in MEASURES.items() if len(part) else ():
-            change = paired_change(before[measure][part], after[measure][part], images[part], inflation)
-            yield {"concept": concept, "measure": measure, **change._asdict()}
+            change = paired_change(before[measure][part], after[measure][part], groups[part], inflation)
+            images = len(np.unique(spaces.images[rows][part]))
+            yield {"concept": concept, "measure": measure, "images": images, **change._asdict()}
 
 
 def _judged(table: pd.DataFrame, tolerance: float) -> pd.DataFrame:
     """Whole layers and single concepts each get half of α, so that many concepts cannot drown a layer."""
-    tested = (table["images"] >= ENOUGH).to_numpy()
+    tested = (table["groups"] >= ENOUGH).to_numpy()
     p_values = np.full(len(table), np.nan)
     p_values[tested] = np.minimum(1, 2 * holm(table["p_value"].to_numpy()[tested]))
     gain = table["change"] * [MEASURES[measure][0] for measure in table["measure"]]
