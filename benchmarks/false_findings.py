@@ -1,35 +1,59 @@
-"""How often a study with nothing to find gets a finding that is not true."""
+"""How often ordinary data with nothing to find gets a finding that is not true, under default options.
 
-import shutil
+Each seed mixes copies, video frames, portrait images, random labels and an untrained model at random, and
+adds a detector that misses objects at random. `python false_findings.py FIRST LAST` chooses the seeds.
+"""
+
+import sys
 from collections import Counter
 
 import numpy as np
-from common import WORK, table
-from synthetic import synthetic_study
+import timm
+import torch
+from common import fresh, table
+from null_scenes import LONG, SHORT, false_findings, null_set, random_misses
 
-from conceptlens.analysis.space import Spaces
-from conceptlens.findings.results import gather
+import conceptlens as cl
 
-SEEDS, CHANNELS = 30, 64
-SIZES = [120, 60, 40, 40, 30, 30, 20, 20, 15, 12, 10, 4, 1]
+torch.manual_seed(0)
+MODELS = {trained: timm.create_model("resnet18.a1_in1k", pretrained=trained) for trained in (True, False)}
 
 
-def line(name: str, apart: float, true: set[str]) -> dict:
-    """Each concept is one long Gaussian, all labels are right, and the two layers are equally good."""
-    labels, false, studies = np.repeat(range(len(SIZES)), SIZES), Counter(), 0
-    for seed in range(SEEDS):
-        noise = np.random.default_rng(seed).standard_normal((2, len(labels), CHANNELS))
-        vectors = noise * np.arange(1, CHANNELS + 1) ** -0.3 + apart * np.eye(CHANNELS)[-1 - labels]
-        shutil.rmtree(path := WORK / "false-findings", ignore_errors=True)
-        folder = synthetic_study(path, dict(zip("ab", vectors, strict=True)), labels, pictures=1)
-        wrong = {finding.kind for finding in gather(Spaces(folder)).findings} - true
-        false.update(wrong)
-        studies += bool(wrong)
+def trial(seed: int) -> tuple[set[str], list[str]]:
+    """What the data set holds, and its false findings."""
+    rng = np.random.default_rng(seed)
+    kinds = {name for name in ("copies", "frames", "portraits", "random labels") if rng.random() < 0.45}
+    if rng.random() < 0.2:
+        kinds.add("untrained model")
+    labels = null_set(
+        fresh("null-data"),
+        seed,
+        photographs=30 if "copies" in kinds else 70,
+        copies=int(rng.integers(2, 6)) if "copies" in kinds else 1,
+        frames=50 if "frames" in kinds else 0,
+        portraits=0.5 if "portraits" in kinds else 0,
+        random_labels="random labels" in kinds,
+    )
+    study = cl.fit(MODELS["untrained model" not in kinds], labels, fresh("null-study"), size=(SHORT, LONG))
+    results = study.results(predictions=random_misses(labels, seed))
+    return kinds, false_findings(results, learnable="random labels" not in kinds)
+
+
+def line(name: str, trials: list[list[str]]) -> dict:
+    kinds = Counter(kind for found in trials for kind in set(found))
     return {
-        "concepts": name,
-        "studies with a false finding": f"{studies} of {SEEDS}",
-        "kinds": dict(false) or "",
+        "Data with": name,
+        "Sets with a false finding": f"{sum(map(bool, trials))} of {len(trials)}",
+        "Kinds": dict(kinds) or "",
     }
 
 
-table([line("all alike", 0, {"no structure"}), line("all apart", 3, {"best layer"})])
+if __name__ == "__main__":
+    first, last = map(int, sys.argv[1:] or (1000, 1099))
+    outcomes = []
+    for seed in range(first, last + 1):
+        outcomes.append(trial(seed))
+        print(seed, *outcomes[-1], flush=True)
+    names = sorted({name for kinds, _ in outcomes for name in kinds})
+    lines = [line(name, [found for kinds, found in outcomes if name in kinds]) for name in names]
+    table([*lines, line("anything", [found for _, found in outcomes])])

@@ -72,6 +72,8 @@ def synthetic_study(
             "image": f"{number:06}.png",
             "image_id": str(number),
             "height": HEIGHT,
+            "input_height": HEIGHT,
+            "input_width": WIDTH,
             "width": WIDTH,
             "concept": str(concept),
             "area": (x1 - x0) * (y1 - y0) / mask.size,

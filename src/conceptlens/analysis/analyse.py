@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from types import MappingProxyType
 
 import numpy as np
@@ -55,7 +56,7 @@ def _layer(space: Space, clusters: Clusters | None) -> LayerResults:
         supercategories=scores.by_supercategory(space),
         curves=scores.curves(space),
         coordinates=space.spread(space.coordinates),
-        ellipses=tables.ellipse_table(space),
+        find_ellipses=partial(tables.ellipse_table, space),
         neighbours=space.spread(space.rows_of(pairs.neighbours[:, :NEIGHBOURS]), -1),
         neighbour_distances=space.spread(pairs.neighbour_distances[:, :NEIGHBOURS]),
         overlap_matrix=metrics.overlap_matrix(pairs, space.labels),

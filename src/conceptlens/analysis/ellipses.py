@@ -64,6 +64,7 @@ def best_mixture(points: np.ndarray, most: int) -> Mixture:
 
 def fit_mixture(points: np.ndarray, start: np.ndarray) -> Mixture:
     """EM from the partition `start`."""
+    from sklearn import config_context
     from sklearn.mixture import GaussianMixture
 
     parts = [points[rows] for rows in members(start)]
@@ -75,7 +76,8 @@ def fit_mixture(points: np.ndarray, start: np.ndarray) -> Mixture:
         means_init=[part.mean(0) for part in parts],
         precisions_init=np.linalg.inv(covariances),
     )
-    with unconverged_is_fine():
+    # A map needs hundreds of small fits, and checking the input would take longer than they do.
+    with unconverged_is_fine(), config_context(assume_finite=True, skip_parameter_validation=True):
         labels = mixture.fit_predict(points)
     # `mixture.bic` would score all points again. Each component has 6 parameters, and the weights sum to 1.
     bic = (6 * len(parts) - 1) * np.log(len(points)) - 2 * len(points) * mixture.lower_bound_

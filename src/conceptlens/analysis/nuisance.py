@@ -5,7 +5,7 @@ nearest neighbours by that cause alone, from other groups of images, vote on whi
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -19,6 +19,7 @@ CAUSES = {
     "image shape": "the shape of their image",
     "size": "size",
     "position": "their position in the image",
+    "grid": "how they fall on the layer's cells",
 }
 EXPLAINS = 0.85  # the area under the ROC curve of the votes
 VOTERS = 5
@@ -26,12 +27,12 @@ MOST = 200  # members of each cluster that are looked at
 
 
 def explained_parts(
-    vectors: np.ndarray, parts: np.ndarray, causes: Mapping[str, np.ndarray], groups: np.ndarray
+    vectors: np.ndarray, parts: np.ndarray, causes: Mapping[str, Sequence[np.ndarray]], groups: np.ndarray
 ) -> tuple[np.ndarray, str | None]:
     """Joins the clusters that differ only by a cause, the most alike first.
 
-    `causes` holds n × d values for some of `CAUSES`. Returns the clusters
-    that remain. If only one would, it returns the given ones instead, with their commonest cause.
+    `causes` holds, for some of `CAUSES`, one or more ways to measure it, each as n × d values. Returns the
+    clusters that remain. If only one would, it returns the given ones instead, with their commonest cause.
     """
     joined, found = parts, Counter[str]()
     while joined.max() > 0:
@@ -52,13 +53,16 @@ def explained_parts(
 
 
 def _cause(
-    first: np.ndarray, second: np.ndarray, causes: Mapping[str, np.ndarray], groups: np.ndarray
+    first: np.ndarray, second: np.ndarray, causes: Mapping[str, Sequence[np.ndarray]], groups: np.ndarray
 ) -> str | None:
     first, second = (np.random.default_rng(0).permutation(rows)[:MOST] for rows in (first, second))
     # Shuffled, because neighbours at equal distances are taken in their order.
     rows = np.random.default_rng(0).permutation(np.append(first, second))
     in_first = np.isin(rows, first)
-    power = {name: _separation(values[rows], in_first, groups[rows]) for name, values in causes.items()}
+    power = {
+        name: max(_separation(values[rows], in_first, groups[rows]) for values in ways)
+        for name, ways in causes.items()
+    }
     best = max(power, key=lambda name: round(power[name], 2))
     return best if power[best] >= EXPLAINS else None
 

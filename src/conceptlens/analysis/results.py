@@ -5,8 +5,9 @@ it, and hold NaN or -1 for a sample whose fit failed in that layer. Concept matr
 `Analysis.concepts`. NaN means "cannot be computed", and `Analysis.notes` says why.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
 
@@ -98,7 +99,8 @@ class LayerResults:
     coordinates: np.ndarray  # n × 2: the UMAP map
     # The 1σ ellipses of Gaussian mixtures on the map. Columns: concept (missing for the joint mixture),
     # component, weight, x, y, major and minor (half axes), angle (of the major axis, degrees anticlockwise).
-    ellipses: DataFrame
+    # They are fitted when `ellipses` is first read, since only the map needs them.
+    find_ellipses: Callable[[], DataFrame]
     neighbours: np.ndarray  # n × 10 rows, nearest first, padded with -1
     neighbour_distances: np.ndarray  # n × 10
 
@@ -117,6 +119,10 @@ class LayerResults:
     # Every sample with a score, most unusual for its concept first. Columns: row, concept, score (the robust
     # z-score of cumulative_distance within the concept), cumulative_distance.
     outliers: DataFrame
+
+    @cached_property
+    def ellipses(self) -> DataFrame:
+        return self.find_ellipses()
 
     @property
     def splits(self) -> dict[str, list[SubConcept]]:

@@ -19,7 +19,7 @@ from conceptlens.data.text import clean_name
 from conceptlens.errors import ConceptLensError, unknown
 from conceptlens.files import digest
 from conceptlens.loce.settings import FitSettings
-from conceptlens.options.declare import Names
+from conceptlens.options.declare import Names, among
 from conceptlens.progress import bar
 from conceptlens.stats.indexing import members, stratified
 from conceptlens.stats.significance import ENOUGH
@@ -113,7 +113,8 @@ class Spaces:
         """The labels of one concept, of several, or by default of all."""
         if concepts is None:
             return list(range(len(self.concepts)))
-        return sorted({self.label(each) for each in ([concepts] if isinstance(concepts, str) else concepts)})
+        names = [clean_name(each) for each in ([concepts] if isinstance(concepts, str) else concepts)]
+        return sorted(map(self.label, set(among(names, self.concepts, "concept"))))
 
     def label(self, concept: str) -> int:
         concept = clean_name(concept)

@@ -51,18 +51,30 @@ def _of_concept(space: Space, label: int) -> list[SubConcept]:
     return found
 
 
-def _causes(space: Space, positions: np.ndarray) -> dict[str, np.ndarray]:
-    rows, groups = space.rows[positions], space.spaces.image_groups
-    samples, images = space.folder.samples.iloc[rows], space.spaces.image_numbers[rows]
+def _causes(space: Space, positions: np.ndarray) -> dict[str, list[np.ndarray]]:
+    folder, rows, groups = space.folder, space.rows[positions], space.spaces.image_groups
+    samples, images = folder.samples.iloc[rows], space.spaces.image_numbers[rows]
     sides = samples[["width", "height"]].to_numpy(float)
     boxes = np.stack(samples["box"]) / np.tile(sides, 2)
+    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+
+    # A strided network sees an object differently when it moves by part of a cell.
+    shape, (height, width) = folder.shape(space.layer), folder.manifest.model.size
+    cells = folder.images[["input_width", "input_height"]].to_numpy()[images] * [
+        shape.width / width,
+        shape.height / height,
+    ]
+    angles = 2 * np.pi * centres * cells
+    across, down = (np.column_stack([np.cos(each), np.sin(each)]) for each in angles.T)
+
     causes = {
-        "image shape": np.log(sides[:, :1] / sides[:, 1:]),
-        "size": np.log(samples[["area"]].to_numpy()),
-        "position": (boxes[:, :2] + boxes[:, 2:]) / 2,
+        "image shape": [np.log(sides[:, :1] / sides[:, 1:])],
+        "size": [np.log(samples[["area"]].to_numpy())],
+        "position": [centres],
+        "grid": [across, down, np.hstack([across, down])],
     }
     if (groups.stretch[images] >= 0).mean() > 0.5:
-        causes = {"sequence": groups.stretch[images, None].astype(float), **causes}
+        causes = {"sequence": [groups.stretch[images, None].astype(float)], **causes}
     return causes
 
 

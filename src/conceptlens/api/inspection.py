@@ -108,7 +108,7 @@ class Inspection(StudyBase):
     def sub_concepts(self, concepts: Concepts = None, layer: str | None = None) -> pd.DataFrame:
         """The parts of each concept that splits. `rows` lists the members, most typical first.
 
-        `cause` says what explains a split that is no news: size, position, image shape or sequence.
+        `cause` says what explains a split that is no news: size, position, grid, image shape or sequence.
         """
         space = self.spaces[layer]
         lines = [

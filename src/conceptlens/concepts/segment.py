@@ -14,7 +14,7 @@ from conceptlens.concepts.study_grids import centroid_segmenter, load_examples, 
 from conceptlens.concepts.vectors import ConceptVectors
 from conceptlens.data import masks
 from conceptlens.data.image_file import ImageFile
-from conceptlens.errors import ConceptLensError, unknown
+from conceptlens.errors import ConceptLensError
 from conceptlens.files import digest
 from conceptlens.loce.fitting.fitter import Fitter
 from conceptlens.loce.fitting.index_rows import stored_jobs
@@ -23,6 +23,7 @@ from conceptlens.loce.fitting.stream import Loader
 from conceptlens.loce.resample import resize
 from conceptlens.loce.segmenter import Segmenter, presence_gates, relative
 from conceptlens.loce.targets import as_views
+from conceptlens.options.declare import among
 from conceptlens.options.model import ReopenOptions
 from conceptlens.progress import note
 from conceptlens.store.folder import Arrays, StudyFolder
@@ -45,6 +46,7 @@ def segment(
     """
     folder, layer, size = space.folder, space.layer, image.size
     sub_concepts = space.spread(sub_concept_numbers(space), 0)
+    concepts = concepts and among(concepts, space.spaces.concepts, "concept")
     members = _usable(space, concepts)
     with reopen(folder, options) as network, torch.no_grad():
         fitter = fitter_of(folder, network, layer)
@@ -80,9 +82,7 @@ def segment_by_vectors(
     options: ReopenOptions | None = None,
 ) -> pd.DataFrame:
     """The same table for given vectors, whose masks are where `filter · activation + bias > 0`."""
-    for concept in concepts or ():
-        if concept not in vectors.names:
-            raise unknown("concept", concept, vectors.names)
+    concepts = concepts and among(concepts, vectors.names, "concept")
     with reopen(folder, options) as network, torch.no_grad():
         vectors.check(network)
         pixels = Loader(network, bool(folder.manifest.settings.get("keep_shape"))).pixels(image)
@@ -102,9 +102,6 @@ def _usable(space: Space, asked: Sequence[str] | None) -> dict[str, np.ndarray]:
     """Each concept's good fits, if it has enough for a centroid."""
     folder, ok = space.folder, space.spaces.usable(space.layer)
     every = {name: rows[ok[rows]] for name, rows in sorted(folder.samples.groupby("concept").indices.items())}
-    for concept in asked or ():
-        if concept not in every:
-            raise unknown("concept", concept, every)
     few = [concept for concept in asked or every if len(every[concept]) < MIN_SAMPLES]
     if len(few) == len(asked or every):
         raise ConceptLensError(f"Segmenting needs a concept with {MIN_SAMPLES} good fits. Fit more images.")

@@ -7,9 +7,10 @@ from pandas import DataFrame
 
 from conceptlens.data.dataset import Tally
 from conceptlens.data.text import clean_name
-from conceptlens.errors import ConceptLensError, unknown
+from conceptlens.errors import ConceptLensError
 from conceptlens.naming.encoder import Encoder, as_encoder
 from conceptlens.naming.sample_crops import embed_samples
+from conceptlens.options.declare import among
 from conceptlens.progress import note
 from conceptlens.store.folder import StudyFolder
 
@@ -47,7 +48,4 @@ def _rows_of(folder: StudyFolder, concepts: Sequence[str] | str | None) -> np.nd
     labels = folder.samples["concept"]
     known = sorted(labels.unique())
     wanted = [clean_name(name) for name in ([concepts] if isinstance(concepts, str) else concepts or known)]
-    for name in wanted:
-        if name not in known:
-            raise unknown("concept", name, known)
-    return np.flatnonzero(labels.isin(wanted))
+    return np.flatnonzero(labels.isin(among(wanted, known, "concept")))

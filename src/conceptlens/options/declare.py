@@ -1,12 +1,12 @@
 """How an option is declared, and how a group of options is read."""
 
 import csv
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar, cast, get_args, get_type_hints
 
-from conceptlens.errors import ConceptLensError
+from conceptlens.errors import ConceptLensError, unknown
 
 Group = TypeVar("Group")
 Names = Sequence[str] | str | None
@@ -56,8 +56,22 @@ def listed(names: Names, what: str) -> list[str] | None:
     return [names] if isinstance(names, str) else list(names)
 
 
+def among(names: Sequence[str], known: Collection[str], kind: str) -> list[str]:
+    """The names, each of which must be known. Neighbours in the list may be one name that holds commas."""
+    spelt = {tuple(part.strip() for part in name.split(",")): name for name in known}
+    found, start = [], 0
+    while start < len(names):
+        runs = (tuple(names[start:end]) for end in range(len(names), start, -1))
+        parts = next((run for run in runs if run in spelt), (names[start],))
+        found.append(spelt.get(parts, names[start]))
+        if found[-1] not in known:
+            raise unknown(kind, found[-1], sorted(known))
+        start += len(parts)
+    return found
+
+
 def split_names(text: str | None) -> list[str] | None:
-    """Splits `a,b`. A name that holds a comma stands in double quotes, as in CSV."""
+    """Splits `a,b`. Double quotes keep a name together, as in CSV."""
     if text is None:
         return None
     parts = next(csv.reader([text.replace("\n", " ")], skipinitialspace=True), [])

@@ -64,7 +64,9 @@ class StudyFolder:
     def images(self) -> pd.DataFrame:
         """A row per image, also for those without labels."""
         return (
-            migrate.images_of_format_1(self.samples) if self.data.index_format == 1 else self._parse("images")
+            migrate.images_of_format_1(self.samples, self.manifest.model.size)
+            if self.data.index_format == 1
+            else self._parse("images")
         )
 
     def _parse(self, kind: str) -> pd.DataFrame:

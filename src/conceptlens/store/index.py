@@ -26,6 +26,8 @@ SCHEMAS = {
             "upright": pa.bool_(),
             "height": pa.int32(),
             "width": pa.int32(),
+            "input_height": pa.int32(),  # at which the model got it
+            "input_width": pa.int32(),
             "split": pa.string(),
             "void": pa.binary(),
         }

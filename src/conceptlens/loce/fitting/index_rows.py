@@ -2,14 +2,15 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from conceptlens.data import masks
 from conceptlens.data.dataset import LabelledImage, Rle
-from conceptlens.data.images import file_digest
+from conceptlens.data.image_file import ImageFile
+from conceptlens.data.images import Size, file_digest
 from conceptlens.errors import ConceptLensError
 from conceptlens.loce.fitting.plan import ImageJob, Sample, shuffled
 from conceptlens.store import writer
@@ -19,14 +20,21 @@ from conceptlens.store.index import write_index
 Row = dict[str, Any]
 
 
-def write_jobs(study: Path, jobs: Sequence[ImageJob], concepts: Sequence[str] | None) -> tuple[str, str]:
+def write_jobs(
+    study: Path,
+    jobs: Sequence[ImageJob],
+    concepts: Sequence[str] | None,
+    input_size: Callable[[ImageFile], Size],
+) -> tuple[str, str]:
     """Writes the index of `jobs`. Returns its name and the images' root, as `DataRecord` holds them."""
     ordered = sorted(jobs, key=lambda job: (job.image.name, job.image.digest))
     folders = {each: each.resolve() for each in {job.image.path.parent for job in ordered}}
     root = Path(os.path.commonpath(list(folders.values())))
     inside = {each: resolved.relative_to(root) for each, resolved in folders.items()}
     paths = [(inside[job.image.path.parent] / job.image.path.name).as_posix() for job in ordered]
-    images = [_image_row(job.image, path) for job, path in zip(ordered, paths, strict=True)]
+    images = [
+        _image_row(job.image, path, input_size(job.file)) for job, path in zip(ordered, paths, strict=True)
+    ]
     tables = {
         "images": images,
         "samples": (
@@ -46,7 +54,7 @@ def _stored_root(study: Path, root: Path) -> str:
     return root.relative_to(study).as_posix() if root.is_relative_to(study) else str(root)
 
 
-def _image_row(image: LabelledImage, path: str) -> Row:
+def _image_row(image: LabelledImage, path: str, input_size: Size) -> Row:
     return {
         "image": image.name,
         "image_id": None if image.id is None else str(image.id),
@@ -55,6 +63,8 @@ def _image_row(image: LabelledImage, path: str) -> Row:
         "upright": image.upright,
         "height": image.size[0],
         "width": image.size[1],
+        "input_height": input_size[0],
+        "input_width": input_size[1],
         "split": image.split,
         "void": image.void and image.void["counts"],
     }

@@ -9,9 +9,10 @@ from conceptlens.data import masks
 from conceptlens.data.dataset import Dataset, LabelledImage, Region, Rle, Tally
 from conceptlens.data.image_file import AS_STORED, ImageFile
 from conceptlens.data.intensity import PixelFormat
-from conceptlens.errors import ConceptLensError, unknown
+from conceptlens.errors import ConceptLensError
 from conceptlens.files import digest
 from conceptlens.loce.settings import FitSettings
+from conceptlens.options.declare import among
 from conceptlens.progress import track
 
 CONTROLS = 200
@@ -58,7 +59,8 @@ def plan(
             "Leave out --recipe and --context-free."
         )
     images = list(track(dataset.scan(tally), "Reading labels", dataset.length))
-    wanted = _known(concepts, {region.concept for image in images for region in image.regions})
+    found = concepts_in(images)
+    wanted = found if concepts is None else set(among(concepts, found, "concept"))
     jobs = [
         ImageJob(image, tuple(_samples(image, settings, wanted, whole_images, tally))) for image in images
     ]
@@ -68,11 +70,8 @@ def plan(
     return jobs if whole_images else _with_controls(jobs, settings.seed)
 
 
-def _known(concepts: Sequence[str] | None, found: set[str]) -> set[str]:
-    for concept in concepts or ():
-        if concept not in found:
-            raise unknown("concept", concept, sorted(found))
-    return found if concepts is None else set(concepts)
+def concepts_in(images: Iterable[LabelledImage]) -> set[str]:
+    return {region.concept for image in images for region in image.regions}
 
 
 def nothing_to_fit(tally: Tally) -> ConceptLensError:

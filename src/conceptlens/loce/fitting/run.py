@@ -18,11 +18,13 @@ from conceptlens.loce.fitting.fitter import Fitter, combined_name, finest
 from conceptlens.loce.fitting.index_rows import write_jobs
 from conceptlens.loce.fitting.passing import passing
 from conceptlens.loce.fitting.pixel_format import pixel_format_for, read_as
-from conceptlens.loce.fitting.plan import ImageJob, nothing_to_fit, plan
+from conceptlens.loce.fitting.plan import ImageJob, concepts_in, nothing_to_fit, plan
 from conceptlens.loce.fitting.statistics import Statistics
+from conceptlens.loce.fitting.stream import Loader
 from conceptlens.loce.fitting.workers import RayCluster, Workers, connect
 from conceptlens.loce.settings import FitSettings
 from conceptlens.models.network import Network
+from conceptlens.options.declare import among
 from conceptlens.progress import bar, note
 from conceptlens.store import writer
 from conceptlens.store.index import read_index
@@ -79,13 +81,14 @@ def fit_study(fit: FitRequest, dataset: Callable[[], Dataset]) -> None:
             notes.append(pixel_format.note)
         if fit.settings.needs_global:
             notes.append(SHAPED_BY_LABELS)
+        concepts = fit.concepts and among(fit.concepts, concepts_in(images), "concept")
         record = DataRecord(
-            *write_jobs(fit.study, jobs, fit.concepts),
+            *write_jobs(fit.study, jobs, concepts, Loader(fit.network, fit.settings.keep_shape).size_of),
             format=opened.format,
             source=str(opened.source) if opened.source else None,
             categories=[list(pair) for pair in opened.categories.items()],
             supercategories=opened.supercategories,
-            concepts=list(fit.concepts) if fit.concepts else None,
+            concepts=list(concepts) if concepts else None,
             notes=notes,
             skipped=tally.items,
             options=dict(fit.label_options),
