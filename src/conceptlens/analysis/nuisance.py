@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
+from scipy.spatial.distance import pdist, squareform
 
 from conceptlens.analysis.distances import neighbours
 from conceptlens.stats.indexing import by_size, centroids
@@ -20,6 +21,7 @@ CAUSES = {
     "size": "size",
     "position": "their position in the image",
     "grid": "how they fall on the layer's cells",
+    "slight": "differences that are slight beside those between concepts",
 }
 EXPLAINS = 0.85  # the area under the ROC curve of the votes
 VOTERS = 5
@@ -27,24 +29,24 @@ MOST = 200  # members of each cluster that are looked at
 
 
 def explained_parts(
-    vectors: np.ndarray, parts: np.ndarray, causes: Mapping[str, Sequence[np.ndarray]], groups: np.ndarray
+    vectors: np.ndarray,
+    parts: np.ndarray,
+    causes: Mapping[str, Sequence[np.ndarray]],
+    groups: np.ndarray,
+    least_gap: float = 0.0,
 ) -> tuple[np.ndarray, str | None]:
-    """Joins the clusters that differ only by a cause, the most alike first.
+    """Joins the clusters that differ only by a cause, or by less than `least_gap`, the most alike first.
 
     `causes` holds, for some of `CAUSES`, one or more ways to measure it, each as n × d values. Returns the
     clusters that remain. If only one would, it returns the given ones instead, with their commonest cause.
     """
     joined, found = parts, Counter[str]()
     while joined.max() > 0:
-        means = centroids(vectors, joined)
-        pairs = sorted(
-            combinations(range(len(means)), 2), key=lambda pair: np.linalg.norm(np.subtract(*means[[*pair]]))
-        )
-        for first, second in pairs:
-            if cause := _cause(
-                np.flatnonzero(joined == first), np.flatnonzero(joined == second), causes, groups
-            ):
-                found[cause] += 1
+        gaps = squareform(pdist(centroids(vectors, joined)))
+        for first, second in sorted(combinations(range(len(gaps)), 2), key=lambda pair: gaps[pair]):
+            cause = _cause(np.flatnonzero(joined == first), np.flatnonzero(joined == second), causes, groups)
+            if cause or gaps[first, second] < least_gap:
+                found[cause or "slight"] += 1
                 joined = by_size(np.where(joined == second, first, joined))
                 break
         else:

@@ -6,8 +6,10 @@ from conceptlens.analysis import scores
 from conceptlens.analysis.nuisance import explained_parts
 from conceptlens.analysis.results import SubConcept
 from conceptlens.analysis.space import Concepts, Space
-from conceptlens.stats.indexing import members
+from conceptlens.stats.indexing import centroids, members
+from conceptlens.stats.significance import ENOUGH
 
+LEAST_GAP = 0.5  # between two sub-concepts, as a share of the way from their concept to the next one
 ONE_VIDEO = 0.8  # of a cluster's members
 
 
@@ -31,7 +33,13 @@ def _of_concept(space: Space, label: int) -> list[SubConcept]:
     split, own = space.split(label), space.members[label]
     if split.count == 1:
         return []
-    parts, cause = explained_parts(space.points[own], split.labels, _causes(space, own), space.groups[own])
+    parts, cause = explained_parts(
+        space.points[own],
+        split.labels,
+        _causes(space, own),
+        space.groups[own],
+        LEAST_GAP * _to_next_concept(space, label),
+    )
     if cause is None and _follows_videos(space, own, parts):
         cause = "sequence"
     found = []
@@ -49,6 +57,13 @@ def _of_concept(space: Space, label: int) -> list[SubConcept]:
             )
         )
     return found
+
+
+def _to_next_concept(space: Space, label: int) -> float:
+    """The distance from a concept's centroid to the nearest other one's, or 0 if there is none."""
+    means = centroids(space.points, space.labels, len(space.members))
+    others = (space.group_counts >= ENOUGH) & (np.arange(len(means)) != label)
+    return float(np.linalg.norm(means[others] - means[label], axis=1).min()) if others.any() else 0.0
 
 
 def _causes(space: Space, positions: np.ndarray) -> dict[str, list[np.ndarray]]:

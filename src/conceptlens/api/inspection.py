@@ -108,7 +108,7 @@ class Inspection(StudyBase):
     def sub_concepts(self, concepts: Concepts = None, layer: str | None = None) -> pd.DataFrame:
         """The parts of each concept that splits. `rows` lists the members, most typical first.
 
-        `cause` says what explains a split that is no news: size, position, grid, image shape or sequence.
+        `cause` says why a split is no news: sequence, image shape, size, position, grid or slight.
         """
         space = self.spaces[layer]
         lines = [
