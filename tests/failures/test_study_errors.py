@@ -37,7 +37,7 @@ def test_the_findings_say_what_was_planted(reported):
     assert texts[1:] == [
         "The model misses 30 of 30 `dog` objects.",
         "The model takes 12 of 30 `bus` objects for `car`.",
-        "Overlooked objects cost the model most: 18.1 points of AP.",
+        "Overlooked objects cost the model most: 18.1 points of AP at IoU 0.5.",
         "The model reports 15 objects where the labels have none.",
     ]
     assert "never detects `dog`" in findings[1].detail

@@ -11,6 +11,7 @@ METRICS: dict[Task, str] = {"classification": "accuracy", "segmentation": "mIoU"
 
 BOX = ["x0", "y0", "x1", "y1"]  # in the image's pixels
 PREDICTED_BOX = [f"predicted_{corner}" for corner in BOX]
+LABELLED_BOX = [f"labelled_{corner}" for corner in BOX]
 BACKGROUND = "background"  # a segmenter's class for the pixels that no label covers
 
 
@@ -48,7 +49,8 @@ class Evaluation:
             - `recall`: for a segmenter, the share of its pixels that got its class. It is found from 0.5 on.
         detections: All of a detector's output, surest first: `image`, `concept`, `score`, the box, and
             `error`, which is one of TIDE's kinds, or missing for a detection that is right or not judged.
-            `on` is the concept of the object that it is right or wrong about, and `iou` their overlap.
+            `on` is the concept of the object that it is right or wrong about, `labelled_x0` and so on
+            are its box, and `iou` is their overlap.
         hits: For each detection and each of COCO's ten IoU thresholds: 1 if right, 0 if wrong, −1 if ignored.
         pixels: A segmenter's confusion matrix for each image: `image`, `concept`, `predicted`, `count`.
         kinds: For a detector, TIDE's six kinds of error: `kind`, the `cost` in AP at IoU 0.5 (from 0 to 1),

@@ -51,7 +51,7 @@ KINDS = {
     ),
     "miss": KindWords(
         "Overlooked objects",
-        "no detection comes close, at any score",
+        "no detection comes close",
         "Collect more examples like these. If they are small, try a larger input size.",
     ),
 }

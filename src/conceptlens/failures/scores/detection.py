@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from conceptlens.failures.evaluation import BOX, PREDICTED_BOX, Evaluation
+from conceptlens.failures.evaluation import BOX, LABELLED_BOX, PREDICTED_BOX, Evaluation
 from conceptlens.failures.predicted import PredictedBoxes
 from conceptlens.failures.scores import tide
 from conceptlens.failures.scores.matching import MIN_IOU, match, overlaps
@@ -131,8 +131,8 @@ def _with_errors(
     iou = np.where(hits == 0, errors["iou"], np.nan)
     label[reasons["detection"]], iou[reasons["detection"]] = reasons["label"], reasons["iou"]
     kind[reasons.loc[reasons["error"] == "class", "detection"]] = "class"
-    on = labels["concept"].reindex(label).to_numpy()
-    return detections.assign(error=kind, on=on, iou=iou)
+    on = labels[["concept", *BOX]].reindex(label).set_axis(["on", *LABELLED_BOX], axis=1)
+    return detections.assign(error=kind, iou=iou).join(on.reset_index(drop=True))
 
 
 def _notes(labels: pd.DataFrame, min_score: float, chosen: bool) -> Iterator[str]:

@@ -20,10 +20,10 @@ def rule(results: Results) -> Iterator[Statement]:
     if cost < MIN_COST:
         return
     words = KINDS[kind]
-    text = f"{words.title} cost the model most: {100 * cost:.1f} points of AP."
+    text = f"{words.title} cost the model most: {100 * cost:.1f} points of AP at IoU 0.5."
     detail = (
-        f"In such an error, {words.meaning}. Without them, the AP at IoU 0.5 would rise from "
-        f"{evaluation.ap50:.3f} by {cost:.3f}. {words.advice}"
+        f"In such an error, {words.meaning}. Without them, that AP would rise from "
+        f"{evaluation.ap50:.3f} to {evaluation.ap50 + cost:.3f}. {words.advice}"
     )
     bars = [
         (KINDS[each.kind].title, each.cost / cost, f"{100 * each.cost:.1f}") for each in kinds.itertuples()

@@ -20,7 +20,8 @@ export function verdict(row) {
   if (!objects.length) return { text: "not judged", tone: "unjudged" };
   const tone = found === objects.length ? "good" : "bad";
   if (objects.length > 1) return { text: `${found} of ${objects.length} found`, tone };
-  return { text: objects[0].takenFor ? `taken for ${objects[0].takenFor}` : objects[0].outcome, tone };
+  const [{ takenFor, outcome, error, box }] = objects, cause = box && { location: ": bad box", miss: ": low score" }[error];
+  return { text: takenFor ? `taken for ${takenFor}` : outcome + (cause ?? ""), tone };
 }
 
 export function badge(row) {
@@ -73,8 +74,9 @@ async function wrongPixels(row) {
   return context.canvas;
 }
 
-function drawBox(context, { box: [x0, y0, x1, y1], takenFor, score }, concept, withText) {
+function drawBox(context, { box: [x0, y0, x1, y1], takenFor, score, error }, concept, withText) {
   const pixel = context.canvas.width / 200 / context.getTransform().a;
+  context.setLineDash(error === "miss" ? [6 * pixel, 5 * pixel] : []); // its score is too low to count
   for (const [strokeStyle, width] of [["#000a", 4], [PREDICTION, 2]]) {
     Object.assign(context, { strokeStyle, lineWidth: width * pixel * (withText ? 0.5 : 1) });
     context.strokeRect(x0, y0, x1 - x0, y1 - y0);
