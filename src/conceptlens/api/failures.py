@@ -20,7 +20,7 @@ class Errors(StudyBase):
 
         Without `predictions`, they are those that the study keeps. Other ones are not remembered.
         """
-        return judge(self.folder, options, self.model).evaluation
+        return judge(self.folder, options, self.model, self.spaces.settings.group_by).evaluation
 
     @public
     def errors(

@@ -7,6 +7,7 @@ from conceptlens.analysis.study_groups import descriptor_collector
 from conceptlens.api.public import public
 from conceptlens.api.reporting import REPORT
 from conceptlens.api.study import Study
+from conceptlens.failures.own.fit_pass import FitPredictions
 from conceptlens.findings.results import check_options
 from conceptlens.loce.fitting import request
 from conceptlens.loce.fitting.demo import fit_demo
@@ -32,7 +33,8 @@ def fit(model: Any, data: Any, out: Path | str, **options: Unpack[FitOptions]) -
         data: A label file, a data set's folder, or an iterable of images with masks.
         options: The flags of `conceptlens fit`. `layers` are names from `named_modules()`, or the modules.
     """
-    request.fit(model, data, Path(out), options, COLLECTORS)
+    predictions = FitPredictions(options)
+    request.fit(model, data, Path(out), options, (*COLLECTORS, predictions.offer), predictions.feeding)
     return Study(out, model=model)
 
 

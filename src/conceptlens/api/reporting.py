@@ -14,6 +14,7 @@ from conceptlens.errors import ConceptLensError
 from conceptlens.options.declare import Names, pick
 from conceptlens.options.report import ReportOptions, ResultOptions
 from conceptlens.outputs import PAGE
+from conceptlens.progress import note
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -58,6 +59,8 @@ class Reporting(StudyBase):
         output = self.folder.output(out or self.path / REPORT, PAGE, options.get("overwrite"))
         chosen: ResultOptions = {"names": True, **pick(options, ResultOptions)}
         results = self.results(**chosen)
+        if results.predictions_missing:
+            note(results.predictions_missing)
         remember(self.path, options)
         vars(self).pop("_default_results", None)
         page = Report(write_report(results, output))

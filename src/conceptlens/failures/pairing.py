@@ -162,9 +162,10 @@ def likeliest(ways: list[Pairing], outputs: Collection[ClassId], votes: pd.DataF
     return chosen
 
 
-def agreement(way: Pairing, votes: pd.DataFrame) -> float:
-    """The number of right votes, of which one with a score of 0 counts half."""
-    return float((1 + votes["score"][_right(way, votes)].clip(0, 1)).sum() / 2)
+def agreement(way: Pairing, votes: pd.DataFrame) -> pd.Series:
+    """For each image that has any: its number of right votes, of which one with a score of 0 counts half."""
+    right = votes[_right(way, votes)]
+    return ((1 + right["score"].clip(0, 1)) / 2).groupby(right["image"]).sum()
 
 
 def borne_out(ways: list[Pairing], votes: pd.DataFrame) -> Pairing | None:

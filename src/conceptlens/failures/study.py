@@ -1,19 +1,16 @@
 """Judges a study's predictions. Unless the model has to run, this needs no torch."""
 
-import os
-import tempfile
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from conceptlens.data.class_lists import ClassList
 from conceptlens.errors import ConceptLensError
 from conceptlens.failures import choice as choices
 from conceptlens.failures import truth as truths
 from conceptlens.failures.evaluation import Evaluation
-from conceptlens.failures.own.outputs import Outputs, contents
+from conceptlens.failures.own.outputs import NAME, Outputs
 from conceptlens.failures.own.suitability import obstacle
 from conceptlens.failures.pairing import NAME_THEM
 from conceptlens.failures.predicted import Predicted, PredictedBoxes
@@ -24,7 +21,8 @@ from conceptlens.options.model import ReopenOptions
 from conceptlens.options.predictions import ErrorOptions
 from conceptlens.store import predictions as stored
 from conceptlens.store.folder import StudyFolder
-from conceptlens.store.predictions import MODEL, NONE, Choice, Content, OutputHeader
+from conceptlens.store.image_arrays import ImageArrays
+from conceptlens.store.predictions import NONE, Choice
 
 ADD_THEM = "--predictions takes a file or folder of them, or `model` for the model's own."
 
@@ -49,7 +47,9 @@ class Judged:
 _last: WeakKeyDictionary[StudyFolder, tuple[object, Judged]] = WeakKeyDictionary()
 
 
-def judge(folder: StudyFolder, options: ErrorOptions | None = None, model: Any = None) -> Judged:
+def judge(
+    folder: StudyFolder, options: ErrorOptions | None = None, model: Any = None, group_by: str | None = None
+) -> Judged:
     """By the predictions that `options` name, or else those that the study remembers, or else the model's.
 
     `model` stands in for one that the study cannot load. Raises `NoPredictions` if there are none.
@@ -63,9 +63,10 @@ def judge(folder: StudyFolder, options: ErrorOptions | None = None, model: Any =
         choice.path and stored.signature(files_of(choice.path)),
         stored.read_header(folder.path),
         id(model),
+        group_by,
     )
     if folder not in _last or _last[folder][0] != key:
-        truth = truths.of_study(folder)
+        truth = truths.of_study(folder, group_by)
         try:
             if choice.path:
                 predicted = _from_files(folder, truth, choice, results)
@@ -115,44 +116,20 @@ def _from_model(folder: StudyFolder, truth: Truth, choice: Choice, reopening: Re
     if choice.source == NONE:
         raise NoPredictions(f"That was asked for with `none`. {ADD_THEM}")
     classes, header = choices.class_list(choice), stored.read_header(folder.path)
-    asked = choice.source == MODEL or classes is not None
-    if header is None and not asked:
-        raise NoPredictions(f"The study has none. {ADD_THEM}")
+    asked = choice.asks_for_model
     cannot = header and obstacle(truth, header, classes, asked)
     # A module that is passed in may have been given class names since the fit.
     if cannot and not (asked and reopening.get("model") is not None):
         raise ConceptLensError(cannot) if asked else NoPredictions(cannot)
-    by_content = (
-        stored.read_outputs(folder.path, header.fingerprint) if header and header.feeding is not None else {}
-    )
-    if header is None or cannot or not by_content.keys() >= set(contents(truth)):
-        header, by_content = _run_model(folder, truth, header, classes, asked, reopening)
-    outputs = Outputs(truth, header, by_content)
+    if not asked and (header is None or header.changes is None):
+        raise NoPredictions(f"The study has none. {ADD_THEM}")
+    kept = ImageArrays(folder.path, NAME)
+    if header is None or cannot or not all(file in kept for file in truth.images["file"]):
+        from conceptlens.failures.own.later_pass import complete_outputs
+
+        outputs = complete_outputs(folder, truth, header, classes, reopening)
+    else:
+        outputs = Outputs(truth, header, kept.get)
     if (paired := outputs.pairing(classes, asked)) is None:
-        raise NoPredictions(
-            f"Its outputs have no names, and fit the labels in none of the usual orders. {NAME_THEM}"
-        )
+        raise NoPredictions(f"Its outputs have no names, and fit the labels in no usual order. {NAME_THEM}")
     return outputs.predicted(paired)
-
-
-def _run_model(
-    folder: StudyFolder,
-    truth: Truth,
-    earlier: OutputHeader | None,
-    classes: ClassList | None,
-    asked: bool,
-    reopening: ReopenOptions,
-) -> tuple[OutputHeader, dict[Content, bytes]]:
-    """Adds the outputs that the study lacks. A study that is read-only does not keep them."""
-    from conceptlens.failures.own.collect import add_missing, as_predictor, current_header
-    from conceptlens.loce.fitting.reopen import reopen
-
-    with reopen(folder, reopening) as network, tempfile.TemporaryDirectory() as scratch:
-        study = folder.path if os.access(folder.path, os.W_OK) else Path(scratch)
-        header = current_header(network, earlier)
-        if cannot := obstacle(truth, header, classes, asked):
-            raise ConceptLensError(cannot) if asked else NoPredictions(cannot)
-        with as_predictor(network, header, truth, classes) as (predictor, header):
-            stored.write_header(study, header)
-            add_missing(study, predictor, truth, check=True)
-        return header, stored.read_outputs(study, header.fingerprint)

@@ -1,17 +1,19 @@
 """The labels that predictions are judged against, as two tables."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from conceptlens.analysis.study_groups import groups_of
 from conceptlens.data import masks
 from conceptlens.data.canvas import BACKGROUND, VOID
-from conceptlens.data.dataset import Dataset, LabelKind, Tally
+from conceptlens.data.dataset import Dataset, LabelKind, LabelledImage, Tally
 from conceptlens.data.id_maps import role
-from conceptlens.data.image_file import ImageFile
+from conceptlens.data.image_file import AS_STORED, ImageFile
+from conceptlens.data.intensity import PixelFormat
 from conceptlens.failures.evaluation import BOX
 from conceptlens.store.folder import StudyFolder
 
@@ -57,32 +59,43 @@ class Truth:
         return replace(self, images=some_images, regions=some_regions)
 
 
-def of_study(folder: StudyFolder) -> Truth:
-    images = folder.samples.drop_duplicates("image").assign(split=None, void=None)
-    images = images.assign(file=list(map(folder.image_file, images.itertuples())), group=range(len(images)))
-    regions = folder.regions[folder.regions["image"].isin(images["image"])].assign(difficult=False)
-    only = None if folder.data.concepts is None else frozenset(folder.data.concepts)
-    return _truth("objects", images, regions, dict(map(tuple, folder.data.categories)), only)
+def of_study(folder: StudyFolder, group_by: str | None = None) -> Truth:
+    files = list(map(folder.image_file, folder.images.itertuples()))
+    images = folder.images.assign(file=files, group=groups_of(folder, group_by).group)
+    data = folder.data
+    return _truth(data.kind, images, folder.regions, dict(map(tuple, data.categories)), data.concepts)
 
 
 def of_dataset(dataset: Dataset) -> Truth:
-    """Labels that no study was fitted to. Their regions have no `key`, and each image is its own group."""
-    images: list[tuple[object, ...]] = []
-    regions = []
-    for image in dataset.scan(Tally()):
+    images = list(dataset.scan(Tally()))  # this completes the categories
+    return of_images(dataset.kind, images, dataset.categories)
+
+
+def of_images(
+    kind: LabelKind,
+    labelled: Iterable[LabelledImage],
+    categories: Mapping[int | str, str],
+    only: Sequence[str] | None = None,
+    pixel_format: PixelFormat = AS_STORED,
+) -> Truth:
+    """Labels that no study holds yet. Their regions have no `key`, and each image is its own group."""
+    images, regions = [], []
+    for group, image in enumerate(labelled):
         void = image.void and image.void["counts"]
-        file = ImageFile(image.path, image.digest, image.size, image.upright)
-        images.append((image.name, image.id, file, *image.size, image.split, len(images), void))
+        file = ImageFile(image.path, image.digest, image.size, image.upright, pixel_format)
+        images.append((image.name, image.id, file, *image.size, image.split, group, void))
         for each in image.regions:
-            area = masks.area(each.mask) / (image.size[0] * image.size[1])
-            shape = (area, each.box or masks.box(each.mask), each.mask["counts"])
-            flags = (each.crowd, each.difficult, each.from_box)
-            regions.append((None, image.name, each.concept, each.id, *shape, *flags))
+            if only is None or each.concept in only:
+                area = masks.area(each.mask) / (image.size[0] * image.size[1])
+                shape = (area, each.box or masks.box(each.mask), each.mask["counts"])
+                flags = (each.crowd, each.difficult, each.from_box)
+                regions.append((None, image.name, each.concept, each.id, *shape, *flags))
     return _truth(
-        dataset.kind,
+        kind,
         pd.DataFrame(images, columns=IMAGE_COLUMNS),
         pd.DataFrame(regions, columns=[*REGION_COLUMNS, *REGION_FLAGS]),
-        dataset.categories,
+        categories,
+        only,
     )
 
 
@@ -91,13 +104,19 @@ def _truth(
     images: pd.DataFrame,
     regions: pd.DataFrame,
     categories: Mapping[int | str, str],
-    only: frozenset[str] | None = None,
+    only: Sequence[str] | None,
 ) -> Truth:
     images = images[IMAGE_COLUMNS].reset_index(drop=True)
     regions = regions[[*REGION_COLUMNS, *REGION_FLAGS]].reset_index(drop=True)
     boxes, replaced = _boxes(images, regions)
     regions = regions.drop(columns="box").assign(**dict(zip(BOX, boxes.T, strict=True)))
-    return Truth(kind, images, regions.assign(box_replaced=replaced), dict(categories), only)
+    return Truth(
+        kind,
+        images,
+        regions.assign(box_replaced=replaced),
+        dict(categories),
+        None if only is None else frozenset(only),
+    )
 
 
 def _boxes(images: pd.DataFrame, regions: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,7 @@
 """The class that the predictions give each labelled object, as `pairing` takes it.
 
 Here the classes are still the model's own numbers or names, in the column `output`. A vote also has the
-object's `concept`, and the `score` with which the class was given.
+object's `image` and `concept`, and the `score` with which the class was given.
 """
 
 from collections.abc import Callable, Sequence
@@ -23,7 +23,7 @@ def of_classes(truth: Truth, table: pd.DataFrame) -> pd.DataFrame:
 def of_boxes(truth: Truth, table: pd.DataFrame) -> pd.DataFrame:
     """That of the surest detection on the object, for the objects that have one."""
     pairs = surest_on_each_object(truth.regions, table)
-    surest = table[["output", "score"]].iloc[pairs["detection"]].reset_index(drop=True)
+    surest = table[["image", "output", "score"]].iloc[pairs["detection"]].reset_index(drop=True)
     return surest.assign(concept=truth.regions["concept"].to_numpy()[pairs["label"]])
 
 
@@ -35,5 +35,5 @@ def of_masks(truth: Truth, images: Sequence[str], read: Callable[[str], np.ndarr
         ids = pixels.resized(read(image), *sizes.loc[image]).ravel(order="F")
         for concept, mask in zip(regions["concept"], regions["mask"], strict=True):
             outputs, counts = np.unique(ids[pixels.positions(mask)], return_counts=True)
-            votes.append((concept, int(outputs[counts.argmax()]), counts.max() / counts.sum()))
-    return pd.DataFrame(votes, columns=["concept", "output", "score"])
+            votes.append((image, concept, int(outputs[counts.argmax()]), counts.max() / counts.sum()))
+    return pd.DataFrame(votes, columns=["image", "concept", "output", "score"])

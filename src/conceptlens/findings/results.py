@@ -37,6 +37,7 @@ class Results(Analysis):
     # annotation_id, other_annotation_id, iou.
     labelled_twice: DataFrame
     judged: Judged | None = None  # the predictions against the labels, if the study has any
+    predictions_missing: str | None = None  # otherwise why not, and how to add them
     weak_spots: WeakSpots | None = None  # None without predictions
     warnings: tuple[str, ...] = ()  # what a reader must know before trusting the rest
 
@@ -71,12 +72,13 @@ def gather(spaces: Spaces, options: ResultOptions | None = None, model: Any = No
     """Without options, the results need neither the model nor the naming encoder."""
     folder, options = spaces.folder, options or {}
     check_options(options)
-    judged = None
+    judged, predictions_missing = None, None
     try:
-        judged = judge(folder, options, model)
+        judged = judge(folder, options, model, spaces.settings.group_by)
         prediction_notes = judged.evaluation.notes
     except NoPredictions as reason:
-        prediction_notes = (for_caller(str(reason)),)
+        predictions_missing = for_caller(str(reason))
+        prediction_notes = (predictions_missing,)
 
     analysis = analyse(spaces)
     if options.get("names"):
@@ -97,6 +99,7 @@ def gather(spaces: Spaces, options: ResultOptions | None = None, model: Any = No
         suspects=MappingProxyType({layer: suspect_table(spaces[layer]) for layer in folder.layers}),
         labelled_twice=labelled_twice(folder),
         judged=judged,
+        predictions_missing=predictions_missing,
         weak_spots=weak_spots,
         warnings=tuple(label_edits(folder)),
     )

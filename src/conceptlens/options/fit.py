@@ -8,6 +8,7 @@ from conceptlens.options.declare import Flag, Names, split_names
 from conceptlens.options.labels import LabelOptions
 from conceptlens.options.model import ModelOptions
 from conceptlens.options.pixels import PixelOptions
+from conceptlens.options.predictions import PredictionOptions
 
 # Each is a module of `conceptlens.loce.recipes`. The first is the default.
 RECIPES = ("mean", "ridge", "paper", "released")
@@ -48,7 +49,7 @@ class CheckOptions(LoceOptions, LabelOptions, PixelOptions, ModelOptions, total=
     concepts: Annotated[Names, Flag("Only these: a,b. Default: all.", parse=split_names)]
 
 
-class FitOptions(CheckOptions, total=False):
+class FitOptions(CheckOptions, PredictionOptions, total=False):
     group_by: GroupBy
     toward: Annotated[
         Path | str | Mapping[str, Mapping[str, Any]] | None,

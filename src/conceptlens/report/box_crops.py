@@ -30,7 +30,10 @@ def box_crops(files: Mapping[str, ImageFile], table: pd.DataFrame) -> list[BoxCr
     """A square around each line's box, and its labelled box if it has one. `files` holds each `image`'s."""
     boxes = table.reindex(columns=[*BOX, *LABELLED_BOX]).to_numpy(float).reshape(-1, 2, 2, 2)
     lines = zip(table.itertuples(), boxes, strict=True)
-    return [BoxCrop(line, _picture(files[line.image], each[np.isfinite(each).all((1, 2))])) for line, each in lines]
+    return [
+        BoxCrop(line, _picture(files[line.image], each[np.isfinite(each).all((1, 2))]))
+        for line, each in lines
+    ]
 
 
 def _picture(file: ImageFile, boxes: np.ndarray) -> str | None:

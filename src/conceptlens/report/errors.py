@@ -46,6 +46,8 @@ class ShownErrors:
         self.words, self.kinds = TASKS[self.evaluation.task], KINDS
         self.failing = summary.failing_concepts(self.evaluation)
         self.lowest = summary.lowest_concepts(self.evaluation)
+        training, others = summary.training_and_other_splits(self.evaluation)
+        self.splits = others + training  # a training split says least about the model
         self.real_confusions = summary.real_confusions(self.evaluation)
 
     def score(self, value: float | None = None) -> str:

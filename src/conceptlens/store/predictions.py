@@ -1,34 +1,23 @@
-"""A study's predictions: the user's choice of them, the model's own outputs, and a copy of a chosen file.
+"""A study's predictions: the user's choice of them, a copy of a chosen file, and what the model outputs.
 
-Outputs are kept by image content, so an interrupted pass resumes and an edited label costs no pass.
+The outputs themselves are `image_arrays`.
 """
 
 import json
 import shutil
-import time
-import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from types import TracebackType
-from typing import Any, Self, TypeVar
-
-import numpy as np
-import pyarrow as pa
-from safetensors import numpy as safetensors
+from typing import Any, TypeVar
 
 from conceptlens.errors import ConceptLensError
 from conceptlens.files import atomic, digest
-from conceptlens.store.shards import DamagedFile, read_table, write_table
 
 FOLDER = "predictions"
 CHOICE, HEADER = "choice.json", "outputs.json"
 COPIES = ".copies"  # hidden, so that a search for predictions above the study does not find them
 AUTOMATIC, MODEL, NONE = "automatic", "model", "none"
-SHARD_BYTES, SHARD_SECONDS = 64 * 2**20, 30
 
-Content = tuple[str, bool]  # an image's digest, and whether it is read upright
-Arrays = Mapping[str, np.ndarray]
 Record = TypeVar("Record", "Choice", "OutputHeader")
 
 
@@ -43,20 +32,27 @@ class Choice:
     min_score: float | None = None
 
     @property
+    def asks_for_model(self) -> bool:
+        """Whether the user expects the model's own predictions, so that their absence is an error."""
+        return self.source == MODEL or (self.source == AUTOMATIC and bool(self.classes))
+
+    @property
     def path(self) -> Path | None:
         return None if self.source in (AUTOMATIC, MODEL, NONE) else Path(self.source)
 
 
 @dataclass(frozen=True)
 class OutputHeader:
-    """What the stored outputs are."""
+    """What the model's own outputs are."""
 
-    fingerprint: str  # of the weights and of the preprocessing that gave them
     task: str | None  # None for a model that makes no predictions
     class_names: list[str] | None = None
     class_count: int | None = None
     size_given: bool = False  # whether the user chose the study's input size
-    feeding: dict[str, Any] | None = None  # the model options that are changed for them, once that is decided
+    # How the model is fed for its outputs: the model options that differ from the study's, and whether images
+    # keep their shape. `changes` is None until that is decided, which it is only once.
+    changes: dict[str, Any] | None = None
+    keep_shape: bool = True
     notes: list[str] = field(default_factory=list)
 
 
@@ -101,63 +97,6 @@ def read_header(study: Path) -> OutputHeader | None:
 
 def write_header(study: Path, header: OutputHeader) -> None:
     _write(study, HEADER, header)
-
-
-def pack(arrays: Arrays) -> bytes:
-    """One image's output. It stays compressed until it is needed, since masks would fill the memory."""
-    contiguous = {name: np.ascontiguousarray(each) for name, each in arrays.items()}
-    return zlib.compress(safetensors.save(contiguous), 1)
-
-
-def unpack(packed: bytes) -> dict[str, np.ndarray]:
-    return safetensors.load(zlib.decompress(packed))
-
-
-def output_shards(study: Path, fingerprint: str) -> list[Path]:
-    return sorted((study / FOLDER / fingerprint).glob("[!.]*.parquet"))
-
-
-def read_outputs(study: Path, fingerprint: str) -> dict[Content, bytes]:
-    """The packed outputs. Those of a damaged shard are absent, so the next pass makes them again."""
-    outputs: dict[Content, bytes] = {}
-    for path in output_shards(study, fingerprint):
-        try:
-            columns = read_table(path, ["digest", "upright", "output"]).to_pydict()
-        except DamagedFile:
-            continue
-        outputs.update(
-            zip(zip(columns["digest"], columns["upright"], strict=True), columns["output"], strict=True)
-        )
-    return outputs
-
-
-class OutputWriter:
-    """Adds packed outputs to a study. Leaving the `with` block writes the rest, also after an error."""
-
-    def __init__(self, study: Path, fingerprint: str) -> None:
-        self._folder = study / FOLDER / fingerprint
-        self._waiting: dict[Content, bytes] = {}
-        self._bytes, self._since = 0, time.monotonic()
-
-    def add(self, content: Content, packed: bytes) -> None:
-        self._waiting[content] = packed
-        self._bytes += len(packed)
-        if self._bytes > SHARD_BYTES or time.monotonic() - self._since > SHARD_SECONDS:
-            self.flush()
-
-    def flush(self) -> None:
-        if self._waiting:
-            digests, upright = zip(*self._waiting, strict=True)
-            table = pa.table({"digest": digests, "upright": upright, "output": list(self._waiting.values())})
-            self._folder.mkdir(parents=True, exist_ok=True)
-            write_table(self._folder / f"{digest(repr(list(self._waiting)))}.parquet", table)
-        self._waiting, self._bytes, self._since = {}, 0, time.monotonic()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
-        self.flush()
 
 
 def signature(files: Iterable[Path]) -> str:

@@ -3,25 +3,30 @@
 Where the model states neither, the usual ones are tried on a few labelled images.
 """
 
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from conceptlens.data.class_lists import ClassList
+from conceptlens.data.dataset import Unusable
 from conceptlens.data.image_file import ImageFile
 from conceptlens.errors import ConceptLensError
 from conceptlens.failures import pairing
-from conceptlens.failures.own.outputs import Outputs, packed
+from conceptlens.failures.own.outputs import Outputs, as_arrays
 from conceptlens.failures.truth import Truth
-from conceptlens.loce.fitting.stream import batches
+from conceptlens.loce.fitting.stream import Loader
 from conceptlens.models.network import Network
 from conceptlens.models.options import USUAL_NORMALISATIONS
-from conceptlens.progress import bar
+from conceptlens.progress import track
 from conceptlens.stats.indexing import stratified
-from conceptlens.store.predictions import Content, OutputHeader
+from conceptlens.stats.intervals import p_positive
+from conceptlens.stats.significance import ANSWER, significant
+from conceptlens.store.folder import Arrays
+from conceptlens.store.predictions import OutputHeader
 
 TRIED_IMAGES = {"classification": 64, "segmentation": 8, "detection": 8}
 GOOD_ENOUGH = 0.95  # no other way of feeding can be much better than one that agrees this well
@@ -35,50 +40,67 @@ class Feeding:
     notes: tuple[str, ...] = ()
 
 
-def header_of(network: Network) -> OutputHeader:
+def header_of(network: Network, earlier: OutputHeader | None = None) -> OutputHeader:
+    """With the classes as the model names them now, which changes no weight, and what was decided earlier."""
     names = [str(name) for name in network.class_names or []]
     named = any(name != str(place) for place, name in enumerate(names))  # else they only count the outputs
-    return OutputHeader(network.fingerprint, network.task, names if named else None, network.class_count)
+    header = earlier or OutputHeader(None)
+    return replace(
+        header, task=network.task, class_names=names if named else None, class_count=network.class_count
+    )
 
 
-def choose_feeding(network: Network, truth: Truth, classes: ClassList | None, size_given: bool) -> Feeding:
-    """The network may be a study's, at a size that nobody chose."""
-    base: dict[str, Any] = {"own_size": True} if size_given else {"own_size": True, "size": None}
-    with network.variant(**base) as own:
+def choose_feeding(
+    network: Network, truth: Truth, classes: ClassList | None, header: OutputHeader
+) -> Feeding:
+    """The network may be a finished study's, at a size that nobody chose."""
+    base: dict[str, Any] = {} if header.size_given else {"own_size": True, "size": None}
+    with network.variant(**base) if base else nullcontext(network) as own:
         keeps_size = own.size_guessed and not network.size_guessed
         ways = list(_ways(network, {}, truth) if keeps_size else _ways(own, base, truth))
-    if size_given and network.task == "detection":
-        note = "The detector saw the images at about {}x{}, as --size says. At its own size it may do better."
-        ways = [replace(way, notes=(note.format(*network.size), *way.notes)) for way in ways]
+        notes = tuple(_size_notes(network if keeps_size else own, header))
+    ways = [replace(way, notes=(*notes, *way.notes)) for way in ways]
     if len(ways) == 1:
         return ways[0]
     some = _some_images(truth, TRIED_IMAGES[str(network.task)])
-    best, to_beat = ways[0], 0.0
-    with bar("Trying sizes and normalisations", len(ways)) as advance:
-        for way in ways:
+    # If no way fits, the outputs are hardly predictions of these labels, and the usual size stays.
+    best, its_agreement = next(way for way in ways if not way.changes.get("size")), np.zeros(len(some.images))
+    for way in track(ways, "Trying sizes and normalisations"):
+        if its_agreement.mean() < GOOD_ENOUGH:
             # A model need not run at every size.
             with suppress(ConceptLensError), network.variant(**way.changes) as fed:
-                agreement = _agreement(fed, some, classes) if to_beat < GOOD_ENOUGH else 0
-                if agreement > to_beat:
-                    best, to_beat = way, agreement + MIN_GAIN
-            advance(1)
+                agreement = _agreement(fed, some, classes, header)
+                if _clear_gain(agreement, its_agreement):
+                    best, its_agreement = way, agreement
     return best
+
+
+def _clear_gain(agreement: np.ndarray, earlier: np.ndarray) -> bool:
+    """Chance must not decide, or two checkpoints of one model would be fed differently."""
+    if not earlier.any():
+        return bool(agreement.any())
+    gain = agreement - earlier
+    return bool(gain.mean() > MIN_GAIN and significant(p_positive(gain), ANSWER))
 
 
 def _ways(network: Network, base: dict[str, Any], truth: Truth) -> Iterator[Feeding]:
     """The likeliest first."""
     sizes = [base]
     typical = [int(side) for side in truth.images.value_counts(["height", "width"]).index[0]]
-    if network.size_guessed and typical != list(network.size) and max(typical) <= MAX_SIDE:
-        sizes.append({"size": typical})
+    if (
+        network.size_guessed
+        and list(network.input_size((typical[0], typical[1]))) != typical
+        and max(typical) <= MAX_SIDE
+    ):
+        sizes.insert(0, {"size": typical})
     guessed = network.normalisation_guessed
     for size in sizes:
         for name, normalisation in (USUAL_NORMALISATIONS if guessed else {"": {}}).items():
             notes = []
             if guessed:
                 notes.append(
-                    f"The model does not say how its input is normalised. Of the usual ways, this fits its "
-                    f"labels best: {name}. If it was trained otherwise, give --mean and --std."
+                    f"The model does not say how its input is normalised. Of the usual ways, none fits the "
+                    f"labels better than this one, which is used: {name}. --mean and --std choose another."
                 )
             if network.size_guessed:
                 height, width = size.get("size") or network.size
@@ -97,23 +119,34 @@ def _some_images(truth: Truth, count: int) -> Truth:
     return truth.within(frozenset(labelled["image"].to_numpy()[chosen]))
 
 
-def _agreement(network: Network, truth: Truth, classes: ClassList | None) -> float:
-    """From 0 to 1: how many of the labelled objects get their class, and how surely."""
-    found = dict(predict(network, truth.images["file"].tolist()))
-    if not any(found.values()):
-        return 0.0
-    outputs = Outputs(truth, header_of(network), found)
-    paired = outputs.pairing(classes, asked=False)
-    return pairing.agreement(paired, outputs.votes) / len(truth.regions) if paired else 0.0
+def _size_notes(network: Network, header: OutputHeader) -> Iterator[str]:
+    if header.size_given and network.task == "detection":
+        height, width = network.size
+        yield f"The detector saw the images at about {height}x{width}, as --size says. That affects its AP."
+    if network.task == "classification" and not network.normalisation_guessed:
+        yield (
+            "The model saw each image whole. If your pipeline crops images, its score can differ by a few "
+            "points: give its predictions with --predictions."
+        )
 
 
-def predict(network: Network, files: list[ImageFile]) -> Iterator[tuple[Content, bytes]]:
-    """The packed outputs. That of an image which cannot be decoded is empty."""
-    damaged: list[ImageFile] = []
-    for batch, pixels in batches(network, files, lambda file: file, lambda file, _: damaged.append(file)):
-        yield from zip(map(content_of, batch), map(packed, network.predict(pixels)), strict=True)
-    yield from ((content_of(file), b"") for file in damaged)
+def _agreement(network: Network, truth: Truth, classes: ClassList | None, header: OutputHeader) -> np.ndarray:
+    """For each image, from 0 to 1: how many of its objects get their class, and how surely."""
+    found = dict(predict(network, truth.images["file"], header, lambda file, error: None))
+    readable = truth.images.loc[[file in found for file in truth.images["file"]], "image"]
+    outputs = Outputs(truth.within(frozenset(readable)), header, found.get)
+    if not found or (paired := outputs.pairing(classes, asked=False)) is None:
+        return np.zeros(len(truth.images))
+    shares = pairing.agreement(paired, outputs.votes) / truth.regions["image"].value_counts()
+    return shares.reindex(truth.images["image"]).astype(float).fillna(0).to_numpy()
 
 
-def content_of(file: ImageFile) -> Content:
-    return file.digest, file.upright
+def predict(
+    network: Network,
+    files: Iterable[ImageFile],
+    header: OutputHeader,
+    skip: Callable[[ImageFile, Unusable], None] | None = None,
+) -> Iterator[tuple[ImageFile, Arrays]]:
+    loader = Loader(network, header.keep_shape)
+    for batch, pixels in loader.batches(sorted(files, key=loader.size_of), lambda file: file, skip):
+        yield from zip(batch, map(as_arrays, network.predict(pixels)), strict=True)

@@ -1,12 +1,15 @@
 """A model's outputs as a study keeps them, and the same in the labels' terms. Reading them needs no torch."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from functools import cached_property
+from io import BytesIO
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 from conceptlens.data.class_lists import ClassList
+from conceptlens.data.image_file import ImageFile
 from conceptlens.failures import pairing, votes
 from conceptlens.failures.evaluation import BOX
 from conceptlens.failures.own.suitability import named_classes, possible_numberings
@@ -14,45 +17,47 @@ from conceptlens.failures.pairing import Pairing
 from conceptlens.failures.predicted import Predicted, PredictedBoxes, PredictedClasses, PredictedMasks
 from conceptlens.failures.truth import Truth
 from conceptlens.models.predictions.values import ClassPrediction, MaskPrediction, Prediction
-from conceptlens.store.predictions import Content, OutputHeader, pack, unpack
-from conceptlens.wording import listing
+from conceptlens.store.folder import Arrays
+from conceptlens.store.predictions import OutputHeader
 
+NAME = "predictions"  # of the study's `ImageArrays`
 KEPT_CLASSES = 32  # a classifier's likeliest; the others count as having no probability
 
 
-def packed(prediction: Prediction) -> bytes:
+def as_arrays(prediction: Prediction) -> Arrays:
     if isinstance(prediction, MaskPrediction):
-        return pack({"labels": prediction.labels})
+        buffer = BytesIO()
+        Image.fromarray(prediction.labels).save(buffer, "PNG", compress_level=1)
+        return {"png": np.frombuffer(buffer.getvalue(), np.uint8)}
     if isinstance(prediction, ClassPrediction):
         probabilities = np.nan_to_num(prediction.probabilities)
         best = np.argsort(-probabilities, kind="stable")[:KEPT_CLASSES]
-        return pack({"labels": best, "scores": probabilities[best]})
+        return {"labels": best, "scores": probabilities[best]}
     finite = np.isfinite(prediction.boxes).all(1) & np.isfinite(prediction.scores)
-    return pack({name: getattr(prediction, name)[finite] for name in ("labels", "scores", "boxes")})
-
-
-def contents(truth: Truth) -> list[Content]:
-    """What each image's output is kept under."""
-    return [(file.digest, file.upright) for file in truth.images["file"]]
+    return {name: getattr(prediction, name)[finite] for name in ("labels", "scores", "boxes")}
 
 
 class Outputs:
-    """The outputs for those images of `truth` that have one. That of an image that is damaged is empty."""
+    """`read` gives the `as_arrays` of each image of `truth`."""
 
-    def __init__(self, truth: Truth, header: OutputHeader, by_content: Mapping[Content, bytes]) -> None:
-        self.truth, self.header = truth, header
-        pairs = zip(truth.images["image"].tolist(), contents(truth), strict=True)
-        self._by_image = {image: by_content[content] for image, content in pairs if by_content.get(content)}
+    def __init__(
+        self, truth: Truth, header: OutputHeader, read: Callable[[ImageFile], Arrays | None]
+    ) -> None:
+        self.truth, self.header, self._read = truth, header, read
+        self._files = dict(zip(truth.images["image"].tolist(), truth.images["file"], strict=True))
+
+    def _arrays(self, image: str) -> Arrays:
+        return self._read(self._files[image]) or {}
 
     def _mask(self, image: str) -> np.ndarray:
-        return unpack(self._by_image[image])["labels"]
+        return np.asarray(Image.open(BytesIO(self._arrays(image)["png"].tobytes()), formats=["PNG"]))
 
     @cached_property
     def _table(self) -> pd.DataFrame:
         """A line for each detection, or for each of an image's likeliest classes, the best first."""
-        outputs = [unpack(each) for each in self._by_image.values()]
+        outputs = list(map(self._arrays, self._files))
         joined = {name: np.concatenate([each[name] for each in outputs]) for name in outputs[0]}
-        images = np.array(list(self._by_image), object).repeat([len(each["labels"]) for each in outputs])
+        images = np.array(list(self._files), object).repeat([len(each["labels"]) for each in outputs])
         table = pd.DataFrame(
             {"image": images, "output": joined["labels"], "score": joined["scores"].astype(float)}
         )
@@ -64,7 +69,7 @@ class Outputs:
     @cached_property
     def votes(self) -> pd.DataFrame:
         if self.header.task == "segmentation":
-            return votes.of_masks(self.truth, list(self._by_image), self._mask)
+            return votes.of_masks(self.truth, list(self._files), self._mask)
         if self.header.task == "detection":
             return votes.of_boxes(self.truth, self._table)
         return votes.of_classes(self.truth, self._table.drop_duplicates("image"))
@@ -80,9 +85,7 @@ class Outputs:
         return found
 
     def predicted(self, paired: Pairing) -> Predicted:
-        images, notes = frozenset(self._by_image), (*self.header.notes, *paired.notes)
-        if damaged := sorted(set(self.truth.images["image"]) - images):
-            notes += (f"Not judged, as they cannot be decoded: {listing(damaged, 3)}.",)
+        images, notes = frozenset(self._files), (*self.header.notes, *paired.notes)
         if self.header.task == "segmentation":
             names = paired.of_pixels(range(self.header.class_count or 0))
             return PredictedMasks(

@@ -15,7 +15,11 @@ def rule(results: Results) -> Iterator[Statement]:
     if (evaluation := results.evaluation) is None:
         return
     unit, counts = TASKS[evaluation.task].unit, evaluation.confusions.set_index(["concept", "taken_for"])
+    said = set()
     for concept, other, count, total in real_confusions(evaluation).itertuples(index=False):
+        if (other, concept) in said:  # that statement gives this direction too
+            continue
+        said.add((concept, other))
         objects = confused_objects(evaluation, concept, other)
         if evaluation.task == "segmentation":
             text = f"The model takes {share_text(count, total)} of the `{concept}` pixels for `{other}`."
@@ -24,8 +28,12 @@ def rule(results: Results) -> Iterator[Statement]:
             text = f"The model takes {count:,} of {total:,} `{concept}` {unit}s for `{other}`."
             detail = f"That is {share_text(count, total)}. "
             if evaluation.splits:
+                totals = evaluation.objects.loc[
+                    evaluation.objects["concept"] == concept, "split"
+                ].value_counts()
                 by_split = [
-                    f"{number:,} in `{name}`" for name, number in objects["split"].value_counts().items()
+                    f"{number:,} of {totals[name]:,} in `{name}`"
+                    for name, number in objects["split"].value_counts().items()
                 ]
                 detail += f"By split, that is {joined(by_split)}. "
         if (other, concept) in counts.index:

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import numpy as np
 
 from conceptlens.data.dataset import LabelKind, LabelledImage
 from conceptlens.data.image_file import ImageFile
+from conceptlens.data.intensity import PixelFormat
 from conceptlens.loce.settings import FitSettings
 from conceptlens.store.image_arrays import ImageArrays, ImageArrayWriter
 
@@ -61,10 +62,16 @@ class Occasion:
     kind: LabelKind
     images: Sequence[LabelledImage]
     group_by: str | None
+    categories: Mapping[int | str, str]
+    concepts: Sequence[str] | None  # the filter, if there is one
+    pixel_format: PixelFormat
+    new: bool  # whether the study has no fit yet
 
 
 #: Gives a feature's collector, or None if it needs nothing of this fit.
 Offer = Callable[[Occasion], Collector | None]
+#: For a new study: how the model is fed instead, as arguments of `Network.variant`.
+FeedingChoice = Callable[[Occasion], Mapping[str, Any]]
 
 
 class ArrayCollector:

@@ -15,7 +15,7 @@ from conceptlens.data.intensity import PixelFormat
 from conceptlens.data.text import clean_name
 from conceptlens.errors import ConceptLensError
 from conceptlens.loce.fitting.check import Check, check_run
-from conceptlens.loce.fitting.collectors import Offer
+from conceptlens.loce.fitting.collectors import FeedingChoice, Offer
 from conceptlens.loce.fitting.global_vectors import global_vectors
 from conceptlens.loce.fitting.run import FitRequest, fit_study, own_layers
 from conceptlens.loce.fitting.statistics import content_hash
@@ -36,7 +36,14 @@ INPUT_SIZE = ("size", "size_limits", "fixed_size")
 NORMALISATION = ("mean", "std", "pixel_range", "bgr", "preprocess")
 
 
-def fit(model: Any, data: Any, study: Path, options: FitOptions, offers: Sequence[Offer] = ()) -> None:
+def fit(
+    model: Any,
+    data: Any,
+    study: Path,
+    options: FitOptions,
+    offers: Sequence[Offer] = (),
+    feeding: FeedingChoice | None = None,
+) -> None:
     """What the options leave open stays as it is in a study that exists, whatever the defaults are today."""
     label_options: Any = pick(options, LabelOptions)
     cluster, toward = _cluster(model, options), options.get("toward")
@@ -65,6 +72,7 @@ def fit(model: Any, data: Any, study: Path, options: FitOptions, offers: Sequenc
             pixel_format=pixel_format,
             group_by=_group_by(options, earlier),
             offers=offers,
+            feeding=feeding,
         )
         fit_study(request, lambda: dataset)
 

@@ -1,7 +1,7 @@
 """Brings a study up to date with its labels: fits what it lacks, then makes the new index current."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from conceptlens.data.image_file import AS_STORED
 from conceptlens.data.intensity import PixelFormat
 from conceptlens.errors import ConceptLensError
 from conceptlens.loce.fitting.calibrate import Spill, calibrate
-from conceptlens.loce.fitting.collectors import Collector, Occasion, Offer
+from conceptlens.loce.fitting.collectors import Collector, FeedingChoice, Occasion, Offer
 from conceptlens.loce.fitting.fitter import Fitter, combined_name, finest
 from conceptlens.loce.fitting.index_rows import write_jobs
 from conceptlens.loce.fitting.passing import passing
@@ -51,25 +51,28 @@ class FitRequest:
     pixel_format: PixelFormat = AS_STORED  # as far as the user chose it
     group_by: str | None = None
     offers: Sequence[Offer] = ()
+    feeding: FeedingChoice | None = None
 
 
 def fit_study(fit: FitRequest, dataset: Callable[[], Dataset]) -> None:
     """`dataset` is called once the study exists, and may write into it."""
     wanted = _manifest(fit)
-    with writer.locked(fit.study):
+    with writer.locked(fit.study), ExitStack() as stack:
         manifest = writer.start(fit.study, wanted, asdict(FitSettings()))
         opened, tally = dataset(), Tally()
         jobs = plan(opened, fit.settings, fit.concepts, tally)
         _refuse_other_data(fit.study, manifest, jobs)
         manifest, pixel_format = _with_pixel_format(fit, manifest, jobs)
-        jobs, layers = read_as(jobs, pixel_format), own_layers(manifest)
-        images = [job.image for job in jobs]
-        occasion = Occasion(
-            fit.study.absolute(), fit.network, layers, fit.settings, opened.kind, images, fit.group_by
-        )
+        jobs = read_as(jobs, pixel_format)
+        occasion = _occasion(fit, manifest, opened, jobs, pixel_format)
+        if occasion.new and fit.feeding and (changes := fit.feeding(occasion)):
+            fit = replace(fit, network=stack.enter_context(fit.network.variant(**changes)))
+            wanted = replace(_manifest(fit), pixel_format=manifest.pixel_format)
+            manifest = writer.start(fit.study, wanted)
+            occasion = _occasion(fit, manifest, opened, jobs, pixel_format)
         collectors = [collector for offer in fit.offers if (collector := offer(occasion))]
         try:
-            unreadable = _fit_missing(fit, layers, jobs, collectors, tally)
+            unreadable = _fit_missing(fit, own_layers(manifest), jobs, collectors, tally)
         except KeyboardInterrupt:
             note("Stopped. The finished fits are kept, and the same command resumes.")
             raise
@@ -125,6 +128,24 @@ def _manifest(fit: FitRequest) -> Manifest:
         shapes.append(LayerShape(combined_name(names), sum(each.channels for each in shapes), *size))
     model = ModelRecord.of(fit.name, network)
     return Manifest(model, shapes, asdict(fit.settings), library_versions())
+
+
+def _occasion(
+    fit: FitRequest, manifest: Manifest, labels: Dataset, jobs: Sequence[ImageJob], pixel_format: PixelFormat
+) -> Occasion:
+    return Occasion(
+        study=fit.study.absolute(),
+        network=fit.network,
+        layers=own_layers(manifest),
+        settings=fit.settings,
+        kind=labels.kind,
+        images=[job.image for job in jobs],
+        group_by=fit.group_by,
+        categories=labels.categories,
+        concepts=fit.concepts,
+        pixel_format=pixel_format,
+        new=not writer.has_fits(fit.study, manifest),
+    )
 
 
 def _with_pixel_format(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -70,7 +70,3 @@ class Loader:
         self, jobs: Iterable[ImageJob], skip: Callable[[ImageJob, Unusable], None] | None = None
     ) -> Iterator[Batch]:
         return self.batches(jobs, lambda job: job.file, skip)
-
-
-def batches(network: Network, *rest: Any) -> Iterator[tuple[list[Any], Tensor]]:
-    return Loader(network, keep_shape=True).batches(*rest)
