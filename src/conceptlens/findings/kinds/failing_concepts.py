@@ -7,7 +7,7 @@ from conceptlens.failures.summary import failed_objects, failing_concepts, sampl
 from conceptlens.failures.wording import share_text
 from conceptlens.findings.finding import Kind, Statement, Tiles
 from conceptlens.findings.results import Results
-from conceptlens.wording import counted, joined
+from conceptlens.wording import joined, listing
 
 SMALLER = 4  # how many times smaller than the found objects the missed ones are before it is said
 
@@ -78,11 +78,19 @@ def _wrong_pixels(evaluation: Evaluation, concept: str) -> tuple[str, str]:
             text,
             f"{detail}It never predicts `{concept}`: check its class names and training labels.",
         )
-    images = counted(cells.loc[labelled.index, "image"].nunique(), "image")
+    detail += (
+        f"It finds {share_text(right, labelled.sum())} of the `{concept}` pixels, and "
+        f"{share_text(right, predicted.sum())} of those that it calls `{concept}` are right. "
+    )
+    if predicted.sum() <= labelled.sum():
+        return (
+            text,
+            f"{detail}Collect more examples like these. If they are small or thin, try a larger input size.",
+        )
+    false = evaluation.confusions.loc[evaluation.confusions["taken_for"] == concept, "concept"].tolist()
     return text, (
-        f"{detail}It finds {share_text(right, labelled.sum())} of the `{concept}` pixels in {images}, and "
-        f"{share_text(right, predicted.sum())} of the pixels that it calls `{concept}` are that. "
-        "Collect more examples like these. If they are small or thin, try a larger input size."
+        f"{detail}So it predicts too much of it, above all on {listing(false[:2])}. Add examples in which they meet, "
+        f"or give `{concept}` less weight in the loss."
     )
 
 

@@ -20,7 +20,8 @@ export function verdict(row) {
   if (!objects.length) return { text: "not judged", tone: "unjudged" };
   const tone = found === objects.length ? "good" : "bad";
   if (objects.length > 1) return { text: `${found} of ${objects.length} found`, tone };
-  const [{ takenFor, outcome, error, box }] = objects, cause = box && { location: ": bad box", miss: ": low score" }[error];
+  const [{ takenFor, outcome, error, box, iou }] = objects;
+  const cause = task === "segmentation" ? `, IoU ${fixed(iou)}` : box && { location: ": bad box", miss: ": low score" }[error];
   return { text: takenFor ? `taken for ${takenFor}` : outcome + (cause ?? ""), tone };
 }
 
