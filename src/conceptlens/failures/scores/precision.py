@@ -10,12 +10,14 @@ from conceptlens.stats.indexing import members
 RECALLS = np.linspace(0, 1, 101)
 
 
-def average_precision(hits: np.ndarray, objects: float, weights: np.ndarray) -> float:
-    """The mean, over 101 recalls, of the best precision at that recall or a higher one."""
-    right, wrong = (weights * (hits == 1)).cumsum(), (weights * (hits == 0)).cumsum()
-    precision = right / np.maximum(right + wrong, np.finfo(float).tiny)
-    best_from_here = np.append(np.maximum.accumulate(precision[::-1])[::-1], 0)
-    return float(best_from_here[np.searchsorted(right / objects, RECALLS)].mean())
+def average_precision(hits: np.ndarray, objects: float, weights: np.ndarray) -> np.ndarray:
+    """For each column: the mean, over 101 recalls, of the best precision at that recall or above."""
+    right, wrong = ((weights * (hit == hits.T)).cumsum(1) for hit in (1, 0))
+    precision = np.zeros((hits.shape[1], len(hits) + 1))  # the last is for the recalls that are never reached
+    precision[:, :-1] = right / np.maximum(right + wrong, np.finfo(float).tiny)
+    best_from_here = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
+    places = np.array([recall.searchsorted(RECALLS) for recall in right / objects])
+    return np.take_along_axis(best_from_here, places, 1).mean(1)
 
 
 def precision_by_class(
@@ -31,7 +33,7 @@ def precision_by_class(
         if objects[number] > 0:
             rows = known[places]
             times = np.ones(len(rows)) if weights is None else weights[rows]
-            result[number] = [average_precision(column, objects[number], times) for column in hits[rows].T]
+            result[number] = average_precision(hits[rows], objects[number], times)
     return result
 
 

@@ -58,9 +58,14 @@ def _mean_iou(evaluation: Evaluation, images: pd.Index, concepts: pd.Index) -> S
 def _mean_ap(evaluation: Evaluation, images: pd.Index, concepts: pd.Index) -> Scorer:
     object_image, object_concept = _codes(evaluation.objects, images, concepts)
     image, concept = _codes(evaluation.detections, images, concepts)
+    unweighted = evaluation.concepts["value"].to_numpy(float)
 
     def score(weights: np.ndarray) -> tuple[float, np.ndarray]:
         objects = np.bincount(object_concept, weights[object_image], len(concepts))
-        return _with_mean(precision_by_class(concept, evaluation.hits, objects, weights[image]).mean(1))
+        # Leaving a few images out changes only the concepts in them.
+        touched = np.concatenate([concept[weights[image] != 1], object_concept[weights[object_image] != 1]])
+        changed = np.isin(np.arange(len(concepts)), touched)
+        values = precision_by_class(concept, evaluation.hits, objects * changed, weights[image]).mean(1)
+        return _with_mean(np.where(changed, values, unweighted))
 
     return score
