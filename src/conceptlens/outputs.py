@@ -5,16 +5,22 @@ A file is replaced only if conceptlens wrote it and nobody has changed it since,
 
 A page ends with a seal, the hash of what stands before it, so it is recognised on any machine that its study
 is copied to. Other formats have no room for a seal, so their hashes are kept as receipts in the user's cache.
+
+A folder is replaced as a whole. So that `--overwrite` cannot wipe out a folder of the user's, it applies only
+to one that conceptlens once wrote.
 """
 
 import hashlib
+import os
 import re
+import shutil
+import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from conceptlens.errors import ConceptLensError
-from conceptlens.files import atomic, cache_dir, digest, partials_of
+from conceptlens.files import PARTIAL, atomic, cache_dir, digest, partials_of
 from conceptlens.wording import joined
 
 PAGE = (".html", ".htm")
@@ -84,6 +90,68 @@ class Output:
                 f"{self.path} exists, and conceptlens did not write it or it has been edited since. "
                 "Use another name, or --overwrite."
             )
+
+
+class OutputFolder:
+    """A folder that is about to be written. Making one checks the rule.
+
+    Args:
+        inputs: Files and folders that the command reads. The folder may hold none of them.
+    """
+
+    def __init__(
+        self, path: Path | str, overwrite: bool | None = False, inputs: Iterable[Path | str | None] = ()
+    ) -> None:
+        self.path, self.overwrite = Path(path).resolve(), overwrite
+        for each in map(Path, filter(None, inputs)):
+            if each.resolve().is_relative_to(self.path):
+                raise ConceptLensError(
+                    f"{each} is among the command's inputs, which are never replaced. "
+                    f"Use another name than {path}."
+                )
+        self._check()
+
+    @contextmanager
+    def writing(self) -> Iterator[Path]:
+        """Yields an empty folder to write into. It takes its place whole, or not at all."""
+        hidden = f".{digest(os.fsencode(self.path.name))[:16]}"
+        for leftover in self.path.parent.glob(f"{hidden}*{PARTIAL}"):
+            shutil.rmtree(leftover, ignore_errors=True)
+        scratch = self.path.with_name(f"{hidden}{uuid.uuid4().hex[:16]}{PARTIAL}")
+        new = scratch / "new" / self.path.name
+        new.mkdir(parents=True)
+        try:
+            yield new
+            self._check()
+            if self.path.exists():
+                self.path.rename(scratch / "old")
+            new.rename(self.path)
+            with suppress(OSError):
+                self._receipt().write_text(self._seal())
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+    def _check(self) -> None:
+        if self.path.exists() and not self.path.is_dir():
+            raise ConceptLensError(f"{self.path} is not a folder. Use another name.")
+        if not self.path.exists() or not any(self.path.iterdir()):
+            return
+        if not self._receipt().exists():
+            raise ConceptLensError(
+                f"{self.path} exists, and conceptlens did not write it. Choose a new or an empty folder."
+            )
+        if not self.overwrite and self._receipt().read_text() != self._seal():
+            raise ConceptLensError(
+                f"{self.path} has been edited since conceptlens wrote it. Use another name, or --overwrite."
+            )
+
+    def _receipt(self) -> Path:
+        return cache_dir("written") / digest("folder", os.fsencode(self.path))
+
+    def _seal(self) -> str:
+        """Changes when a file is added, removed or saved."""
+        files = ((each, each.lstat()) for each in sorted(self.path.rglob("*")) if not each.is_dir())
+        return digest(*(ascii((path, stat.st_size, stat.st_mtime_ns)) for path, stat in files))
 
 
 def _is_ours(path: Path) -> bool:

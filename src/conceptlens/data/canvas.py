@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from conceptlens.data import masks, shapes, splits
-from conceptlens.data.dataset import Box, LabelledImage, Region, Rle, Tally, Unusable
+from conceptlens.data.dataset import Box, LabelledImage, Origin, Region, Rle, Tally, Unusable
 from conceptlens.data.folders import is_file
 from conceptlens.data.images import Size, check_size, file_digest, image_sizes
 
@@ -41,6 +41,7 @@ class Canvas:
         if self.size != stored:
             masks.check_fit(self.size, displayed)
         self.upright = self.size == displayed
+        self.origin: Origin | None = None
         self._regions: list[Region] = []
         self._void: list[Rle] = []
 
@@ -130,7 +131,16 @@ class Canvas:
         void = masks.union(self._void) if self._void else None
         name = unicodedata.normalize("NFC", self.name)
         return LabelledImage(
-            name, path, file_digest(path), self.size, tuple(regions), self.upright, void, self.id, self.split
+            name,
+            path,
+            file_digest(path),
+            self.size,
+            tuple(regions),
+            self.upright,
+            void,
+            self.id,
+            self.split,
+            self.origin,
         )
 
 

@@ -35,6 +35,15 @@ class Region:
 
 
 @dataclass(frozen=True, slots=True)
+class Origin:
+    """Where an image's labels are written down, so that they can be corrected there."""
+
+    path: Path  # the label file, or the class's folder
+    name: str = ""  # of the image, in a file that lists several
+    split: str | None = None  # as that file writes it
+
+
+@dataclass(frozen=True, slots=True)
 class LabelledImage:
     """An image file and its regions. The pixels are not decoded: `read_image(path, upright)` does that."""
 
@@ -47,6 +56,7 @@ class LabelledImage:
     void: Rle | None = None
     id: int | str | None = None
     split: str | None = None  # train, val, test, trainval, minival or dev, where the layout shows one
+    origin: Origin | None = field(default=None, compare=False)
 
 
 @dataclass

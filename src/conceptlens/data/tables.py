@@ -32,6 +32,7 @@ class Table:
     header: list[str]
     headings: list[str]
     rows: list[tuple[int, list[str]]]  # each with its line's number, and at least as long as the header
+    separator: str = ","
 
     def column(self, names: Iterable[str]) -> int | None:
         return first_column(self.headings, names)
@@ -90,7 +91,7 @@ def parse_table(
         ]
     except csv.Error as error:
         raise Unusable("label file is not valid CSV", str(error)) from None
-    return Table(header, list(map(heading, header)), rows)
+    return Table(header, list(map(heading, header)), rows, separator)
 
 
 def read_table(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from conceptlens.data import class_lists, splits
 from conceptlens.data.canvas import Canvas, scanner
-from conceptlens.data.dataset import Dataset, Request, Tally, Unusable
+from conceptlens.data.dataset import Dataset, Origin, Request, Tally, Unusable
 from conceptlens.data.folders import is_file, relative_name, subfolders, walk
 from conceptlens.data.formats.base import Format, Source
 from conceptlens.data.formats.mask_folders import looks_like_mask
@@ -78,13 +78,13 @@ def _note_unread(source: Source, root: Path, parts: list[Path], names: Iterable[
 def _read(source: Source, request: Request) -> Dataset:
     root, notes = _unwrapped(source.path), Tally()
     parts = _parts(root)
-    labels: dict[str, tuple[str, str]] = {}  # image → its split's folder and its class
+    labels: dict[str, tuple[str, str, Path]] = {}  # image → its split, its class and the class's folder
     for part in parts:
         split = root.name if part == root else relative_name(part, root).partition("/")[0]
         _refuse_masks(folders := _with_images(part))
         for folder in folders:
             labels |= {
-                relative_name(image, root): (split, clean_name(folder.name))
+                relative_name(image, root): (split, clean_name(folder.name), folder)
                 for image in walk(folder, SUFFIXES)
             }
     if not labels:
@@ -92,15 +92,18 @@ def _read(source: Source, request: Request) -> Dataset:
             f"{source.path} holds no class folders. Put each class's images in a subfolder."
         )
     _note_unread(source, root, parts, labels, notes)
-    concepts, categories = class_lists.name_labels(sorted({label for _, label in labels.values()}), request)
+    concepts, categories = class_lists.name_labels(
+        sorted({label for _, label, _ in labels.values()}), request
+    )
 
-    def draw(name: str, found: tuple[str, str], tally: Tally) -> Canvas:
+    def draw(name: str, found: tuple[str, str, Path], tally: Tally) -> Canvas:
         canvas = Canvas(name, root / name, tally, id=name)
         canvas.split = splits.of_folder(found[0])  # never the class's folder, which may be named `train`
+        canvas.origin = Origin(found[2])
         canvas.add_class(concepts[found[1]])
         return canvas
 
-    named = {split: None for split, _ in labels.values() if parts != [root] or splits.of_folder(split)}
+    named = {split: None for split, _, _ in labels.values() if parts != [root] or splits.of_folder(split)}
     chosen = splits.choose(named, request.split)
     items = sorted((name, found) for name, found in labels.items() if not request.split or found[0] in chosen)
     return Dataset(

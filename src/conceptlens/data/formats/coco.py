@@ -114,7 +114,7 @@ class Index:
         """Lists the images, and gives each id the list that its annotations go into."""
         names: dict[int | str, str] = {}
         for record in records:
-            id, name = identifier(record.get("id")), _file_name(record)
+            id, name = identifier(record.get("id")), file_name(record)
             if names.setdefault(id, name) != name:
                 raise Unusable("two images have one id", f"{names[id]!r} and {name!r}")
         own_split = splits.of_file(self.file)
@@ -166,7 +166,7 @@ def _published_split(record: Record) -> str | None:
     return found[1] if found else None
 
 
-def _file_name(record: Record) -> str:
+def file_name(record: Record) -> str:
     name, url = record.get("file_name"), record.get("coco_url")
     if isinstance(name, str) and name.strip():
         return portable(name)

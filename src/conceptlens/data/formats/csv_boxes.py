@@ -45,7 +45,7 @@ _HEADINGS: tuple[tuple[Layout, list[str]], ...] = (
 )
 
 
-def _layout(headings: list[str]) -> tuple[Layout, list[int]] | None:
+def layout_of(headings: list[str]) -> tuple[Layout, list[int]] | None:
     """What the box's numbers mean, and their columns. Four corners are a polygon, and no box."""
     fitting = (
         (layout, names) for layout, names in _HEADINGS if set(names) <= set(headings) and "x3" not in headings
@@ -53,7 +53,7 @@ def _layout(headings: list[str]) -> tuple[Layout, list[int]] | None:
     return next(((layout, list(map(headings.index, names))) for layout, names in fitting), None)
 
 
-def _parse(text: str) -> Table | None:
+def parse(text: str) -> Table | None:
     def header_for(cells: list[str]) -> list[str] | None:  # Keras RetinaNet's form
         fits = (
             len(cells) == 6
@@ -67,7 +67,7 @@ def _parse(text: str) -> Table | None:
         )
 
     return parse_table(
-        text, lambda row: first_column(row, FILE) is not None and bool(_layout(row)), header_for
+        text, lambda row: first_column(row, FILE) is not None and bool(layout_of(row)), header_for
     )
 
 
@@ -79,7 +79,7 @@ class _Row:
     difficult: bool
 
 
-def _box(table: Table, row: list[str], layout: Layout, columns: list[int]) -> Box:
+def box_of(table: Table, row: list[str], layout: Layout, columns: list[int]) -> Box:
     cells = [row[place] for place in columns]
     if len(cells) == 1:
         cells = re.split(r"[\s,;]+", cells[0].strip("[]() "))
@@ -113,7 +113,7 @@ def _images(
                 raise Unusable("rotated box, whose pivot a table does not give", "export it as COCO")
             if any(row[place] for place in columns):
                 label = _UNNAMED if table.column(LABEL) is None else label_text(table.cell(row, LABEL))
-                box, difficult = _box(table, row, layout, columns), is_set(table.cell(row, ["difficult"]))
+                box, difficult = box_of(table, row, layout, columns), is_set(table.cell(row, ["difficult"]))
                 images[name, split].labels.append(_Row(line, clean_name(label), box, difficult))
         except Unusable as fault:
             fault.count(notes, f"{file.name}, line {line}")
@@ -121,8 +121,8 @@ def _images(
 
 
 def _read_file(file: Path, request: Request) -> Dataset:
-    table, notes = _parse(read_text(file)), Tally()
-    if not table or not (found := _layout(table.headings)):
+    table, notes = parse(read_text(file)), Tally()
+    if not table or not (found := layout_of(table.headings)):
         raise ConceptLensError(
             f"{file} has no columns of boxes. Start it with file,label,xmin,ymin,xmax,ymax."
         )
@@ -157,7 +157,7 @@ def _read_file(file: Path, request: Request) -> Dataset:
 
 
 def _files(source: Source) -> list[Path]:
-    return csv_columns.files(source, _parse)
+    return csv_columns.files(source, parse)
 
 
 FORMAT = listed_format("csv-boxes", _files, _read_file, takes=("images", "class_names"))

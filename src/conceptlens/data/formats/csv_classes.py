@@ -23,7 +23,7 @@ _GEOMETRY = re.compile(
 _NAMED_AS_LABELS = re.compile(r"label|annot|class|truth|metadata|train|val|test", re.IGNORECASE)
 
 
-def _parse(text: str) -> Table | None:
+def parse(text: str) -> Table | None:
     def is_header(headings: list[str]) -> bool:
         names_file = any(each.endswith(("jpg", "jpeg", "png")) for each in headings)  # `a.jpg,path` is a row
         return len(headings) > 1 and not names_file and first_column(headings, FILE) is not None
@@ -34,7 +34,7 @@ def _parse(text: str) -> Table | None:
     return parse_table(text, is_header, header_for)
 
 
-def _label_column(table: Table) -> int | None:
+def label_column_of(table: Table) -> int | None:
     """By its name. A table's only other column, such as `breed`, holds labels if its values repeat."""
     if (named := table.column(LABEL)) is not None:
         return named
@@ -44,7 +44,7 @@ def _label_column(table: Table) -> int | None:
     return None
 
 
-def _class_columns(table: Table) -> list[int]:
+def class_columns_of(table: Table) -> list[int]:
     """The columns that hold only 0 and 1, in a table that has no column of labels."""
     flags = {"0", "1", "0.0", "1.0", "true", "false"}
     places = (place for place, name in enumerate(table.headings) if name and name not in FILE)
@@ -52,10 +52,10 @@ def _class_columns(table: Table) -> list[int]:
 
 
 def _labels_images(text: str) -> Table | None:
-    table = _parse(text.rpartition("\n")[0] if len(text) > 2**13 else text)  # the last row may be cut off
+    table = parse(text.rpartition("\n")[0] if len(text) > 2**13 else text)  # the last row may be cut off
     if not table or any(map(_GEOMETRY.fullmatch, table.headings)):
         return None
-    return table if _label_column(table) is not None or len(_class_columns(table)) > 1 else None
+    return table if label_column_of(table) is not None or len(class_columns_of(table)) > 1 else None
 
 
 def _files(source: Source) -> list[Path]:
@@ -72,14 +72,12 @@ def _files(source: Source) -> list[Path]:
 
 def _is_class_list(file: Path) -> bool:
     """`classes.csv` with the header `id,label` names ids. Roboflow's `_classes.csv` labels images."""
-    table = (
-        _parse(read_text(file)) if file.stem.lower().lstrip("_").startswith(("class", "categor")) else None
-    )
+    table = parse(read_text(file)) if file.stem.lower().lstrip("_").startswith(("class", "categor")) else None
     return table is not None and table.headings[table.column(FILE) or 0] == "id"
 
 
 def _read_file(file: Path, request: Request) -> Dataset:
-    table, notes = _parse(read_text(file)), Tally()
+    table, notes = parse(read_text(file)), Tally()
     if table and (geometry := [name for name in table.headings if _GEOMETRY.fullmatch(name)]):
         raise ConceptLensError(
             f"{file} has a column {geometry[0]!r}, so it labels objects and not whole images. For boxes, "
@@ -87,8 +85,8 @@ def _read_file(file: Path, request: Request) -> Dataset:
         )
     if table and not table.rows:
         raise NoLabels(file)
-    label_column = _label_column(table) if table else None
-    class_columns = _class_columns(table) if table and label_column is None else []
+    label_column = label_column_of(table) if table else None
+    class_columns = class_columns_of(table) if table and label_column is None else []
     if not table or (label_column is None and len(class_columns) < 2):
         raise ConceptLensError(
             f"{file} has no columns of files and their labels. Start it with the header file,label, or for "

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 
 from conceptlens.data import masks, shapes, splits
 from conceptlens.data.canvas import VOID, Canvas, scanner
-from conceptlens.data.dataset import Dataset, Region, Request, Rle, Tally, Unusable
+from conceptlens.data.dataset import Dataset, Origin, Region, Request, Rle, Tally, Unusable
 from conceptlens.data.folders import Finder, portable, relative_name, walk
 from conceptlens.data.formats.base import Format, Source
 from conceptlens.data.images import SUFFIXES, Size, decoded, spool_file
@@ -143,6 +143,7 @@ def _read(source: Source, request: Request) -> Dataset:
         picture = image or _embedded_image(document, request.spool)
         canvas = Canvas(str(place / (image or given).name), picture, tally, size, file.stem)
         canvas.split = canvas.split or splits.of_folder(home.name)
+        canvas.origin = Origin(file)
         _draw_shapes(canvas, listed)
         return canvas
 

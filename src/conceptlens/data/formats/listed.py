@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from conceptlens.data import splits
 from conceptlens.data.canvas import Canvas, scanner
-from conceptlens.data.dataset import Dataset, LabelledImage, Request, Tally, Unusable
+from conceptlens.data.dataset import Dataset, LabelledImage, Origin, Request, Tally, Unusable
 from conceptlens.data.folders import relative_name
 from conceptlens.data.formats.base import Format, Source
 from conceptlens.data.locate import Locator, NoImages
@@ -73,6 +73,7 @@ def read_listed(
         split = split or splits.of_folders(name) or splits.of_folder(path.parent.name)
         id = name if image.id is None else image.id
         canvas = Canvas(name, path, tally, recorded_size(*image.size), id, split)
+        canvas.origin = Origin(file, name, image.split)
         draw(canvas, image.labels)
         return canvas
 

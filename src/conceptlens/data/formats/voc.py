@@ -155,7 +155,7 @@ def _object_colours(path: Path, pixels: np.ndarray) -> np.ndarray:
         return id_maps.packed(pixels)  # any colours tell objects apart
 
 
-def _root(path: Path) -> Path:
+def root_of(path: Path) -> Path:
     if path.suffix.lower() == ".txt" and path.is_file():
         return next((each.parent for each in path.parents[:2] if each.name == "ImageSets"), path.parent)
     folder = path.parent if path.is_file() else path
@@ -187,7 +187,7 @@ def _splits(root: Path, path: Path, files: _Files) -> dict[str, str | None]:
 def _read(source: Source, request: Request) -> Dataset:
     """The source is a data set's folder, one of its split lists or one of its XML files."""
     path, notes = source.path, Tally()
-    root = _root(path)
+    root = root_of(path)
     files = _Files(root, request)
     if not files.stems:
         raise ConceptLensError(f"{root} holds neither XML files nor masks in {_CLASS_MASKS[0]}.")

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from xml.etree.ElementTree import Element
 
 from conceptlens.data.canvas import Canvas
-from conceptlens.data.dataset import Region, Tally, Unusable
+from conceptlens.data.dataset import Origin, Region, Tally, Unusable
 from conceptlens.data.folders import Stems, portable
 from conceptlens.data.text import MAX_ROWS_BYTES, clean_name, is_set, number, read_xml, recorded_size
 
@@ -59,6 +59,7 @@ def draw(file: Path, stem: str, image: Path | None, images: Stems, tally: Tally)
             raise Unusable("image not found")
     size = recorded_size(root.findtext("size/height", "").strip(), root.findtext("size/width", "").strip())
     canvas = Canvas(f"{stem}{image.suffix}", image, tally, size, stem)
+    canvas.origin = Origin(file)
     for id, element in enumerate(root.iterfind("object"), 1):  # from 1, as in the object masks
         with canvas.annotation(id):
             _draw_object(canvas, id, element)

@@ -3,6 +3,7 @@
 Coordinates are shares of the image's width and height, and a box is its centre and size.
 """
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from conceptlens.data import class_lists, shapes, splits
 from conceptlens.data.canvas import SCORED, Canvas, scanner
 from conceptlens.data.class_lists import ClassList
-from conceptlens.data.dataset import Dataset, Region, Request, Tally, Unusable
+from conceptlens.data.dataset import Dataset, Origin, Region, Request, Tally, Unusable
 from conceptlens.data.folders import is_file, walk
 from conceptlens.data.formats import unread
 from conceptlens.data.formats.base import Format, Source
@@ -89,28 +90,48 @@ def _labels(source: Source, images: list[Path], request: Request, notes: Tally) 
     return Labels(files)
 
 
-def _read(source: Source, request: Request) -> Dataset:
+@dataclass(frozen=True)
+class Files:
+    """What a data set consists of."""
+
+    home: Path
+    settings_file: Path | None  # the data.yaml that lists these images
+    settings: dict[str, Any]
+    classes: ClassList
+    images: list[tuple[str, tuple[Path, str | None]]]  # each one's name, path and split
+    labels: Labels
+
+
+def find_files(source: Source, request: Request, notes: Tally) -> Files:
     """The source is a data.yaml, a folder with one or with a class list, or the folder of one split."""
     path = source.path
     home = path.parent if is_file(path) or path.name == "labels" else path
     own = path if path.suffix.lower() in (".yaml", ".yml") and is_file(path) else settings_file(home)
     file = own or (settings_file(home.parent, depth=1) if splits.split_of(home.name) else None)
-    settings, notes = read_settings(file), Tally()
+    settings = read_settings(file)
     classes = _classes(file, settings, request) if file else class_lists.find(home, request)
     if not classes.names:
         notes.add(class_lists.UNNAMED, path.name)
     items = list_items(home, own, settings, request, notes)
     labels = _labels(source, [image for _, (image, _) in items], request, notes)
+    return Files(home, own, settings, classes, items, labels)
+
+
+def _read(source: Source, request: Request) -> Dataset:
+    notes = Tally()
+    files = find_files(source, request, notes)
 
     def draw(name: str, item: tuple[Path, str | None], tally: Tally) -> Canvas:
         image, split = item
         id = int(image.stem) if image.stem.isdecimal() else image.stem
         canvas = Canvas(name, image, tally, id=id, split=split)
-        if label := labels(image):
-            _draw_file(canvas, label, classes, keypoints=bool(settings.get("kpt_shape")))
+        if label := files.labels(image):
+            canvas.origin = Origin(label)
+            _draw_file(canvas, label, files.classes, keypoints=bool(files.settings.get("kpt_shape")))
         return canvas
 
-    return Dataset("yolo", scanner(items, draw, notes), len(items), path, classes.categories)
+    scan = scanner(files.images, draw, notes)
+    return Dataset("yolo", scan, len(files.images), source.path, files.classes.categories)
 
 
 FORMAT = Format(
