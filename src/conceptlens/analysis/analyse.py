@@ -110,6 +110,6 @@ def notes(spaces: Spaces, only: str | None = None) -> Iterator[str]:
         )
     if few := concepts[(sizes >= 2) & (best.group_counts < ENOUGH)].tolist():
         yield (
-            f"Concepts in fewer than {ENOUGH} independent images are too rare for a finding: "
+            f"Concepts in fewer than {ENOUGH} independent images are too rare for a finding about a layer: "
             + f"{listing(few, 8)}."
         )
