@@ -74,6 +74,7 @@ def measure(name, model, labels, options, step):
     folder, fitting, passes = fit(labels(place, first)).folder, 0.0, 0.0
     with reopen(folder) as network:
         loader = Loader(network, keep_shape=True)
+        network.predict(loader.pixels(folder.image_file(folder.images.iloc[0]))[None])  # folds the layers
         for count in range(first, first + ROUNDS * step, step):
             fitting -= cpu_seconds(fit, labels(place, count))
             fitting += cpu_seconds(fit, labels(place, count + step))

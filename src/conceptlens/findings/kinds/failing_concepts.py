@@ -89,8 +89,8 @@ def _wrong_pixels(evaluation: Evaluation, concept: str) -> tuple[str, str]:
         )
     false = evaluation.confusions.loc[evaluation.confusions["taken_for"] == concept, "concept"].tolist()
     return text, (
-        f"{detail}So it predicts too much of it, above all on {listing(false[:2])}. Add examples in which they meet, "
-        f"or give `{concept}` less weight in the loss."
+        f"{detail}So it predicts too much of it, above all on {listing(false[:2])}. "
+        f"Add examples in which they meet, or give `{concept}` less weight in the loss."
     )
 
 
