@@ -64,6 +64,8 @@ def fit_study(fit: FitRequest, dataset: Callable[[], Dataset]) -> None:
         _refuse_other_data(fit.study, manifest, jobs)
         manifest, pixel_format = _with_pixel_format(fit, manifest, jobs)
         jobs = read_as(jobs, pixel_format)
+        concepts = fit.concepts and among(fit.concepts, concepts_in([job.image for job in jobs]), "concept")
+        fit = replace(fit, concepts=concepts)  # as the labels spell them
         occasion = _occasion(fit, manifest, opened, jobs, pixel_format)
         if occasion.new and fit.feeding and (changes := fit.feeding(occasion)):
             fit = replace(fit, network=stack.enter_context(fit.network.variant(**changes)))
@@ -84,7 +86,6 @@ def fit_study(fit: FitRequest, dataset: Callable[[], Dataset]) -> None:
             notes.append(pixel_format.note)
         if fit.settings.needs_global:
             notes.append(SHAPED_BY_LABELS)
-        concepts = fit.concepts and among(fit.concepts, concepts_in(images), "concept")
         record = DataRecord(
             *write_jobs(fit.study, jobs, concepts, Loader(fit.network, fit.settings.keep_shape).size_of),
             format=opened.format,
