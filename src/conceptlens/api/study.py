@@ -8,6 +8,7 @@ from conceptlens.api.audit import LabelChecks
 from conceptlens.api.base import StudyBase
 from conceptlens.api.compare import Comparison, compare
 from conceptlens.api.failures import Errors
+from conceptlens.api.fixing import Fixing
 from conceptlens.api.inspection import Inspection
 from conceptlens.api.public import public
 from conceptlens.api.reporting import Reporting
@@ -16,7 +17,7 @@ from conceptlens.options.compare import CompareOptions
 from conceptlens.options.report import AnalysisOptions
 
 
-class Study(Inspection, Errors, Slices, LabelChecks, Applying, Reporting):
+class Study(Inspection, Errors, Slices, LabelChecks, Fixing, Applying, Reporting):
     """One model's LoCEs on one data set.
 
     Tables are DataFrames. Everywhere, `layer=None` means the best layer, and a `row` is a position in

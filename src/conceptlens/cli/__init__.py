@@ -28,6 +28,7 @@ MODULES = (
     "weak_spots",
     "compare",
     "suspects",
+    "fix",
     "layers",
     "inspect",
     "search",

@@ -93,6 +93,11 @@ def box_of(table: Table, row: list[str], layout: Layout, columns: list[int]) -> 
     return x, y, x + third, y + fourth
 
 
+def in_shares(boxes: list[Box]) -> bool:
+    """Whether a table's boxes are shares of the image's sides, and not pixels."""
+    return bool(boxes) and all(value <= 1.5 for box in boxes for value in box)
+
+
 def _images(
     file: Path, table: Table, layout: Layout, columns: list[int], notes: Tally
 ) -> list[Listed[list[_Row]]]:
@@ -129,9 +134,9 @@ def _read_file(file: Path, request: Request) -> Dataset:
     layout, columns = found
     images = _images(file, table, layout, columns, notes)
     rows = [row for image in images for row in image.labels]
-    in_shares = bool(rows) and all(value <= 1.5 for row in rows for value in row.box)
+    relative = in_shares([row.box for row in rows])
     if table.headings[columns[0]] in ("x", "bbox"):
-        if in_shares:
+        if relative:
             raise ConceptLensError(
                 f"The boxes in {file} are shares of the image, and x and y may be a corner or the centre. "
                 "Name the columns xmin,ymin,w,h or x_center,y_center,w,h."
@@ -144,7 +149,7 @@ def _read_file(file: Path, request: Request) -> Dataset:
     scored = table.column(csv_columns.SCORE) is not None
 
     def draw(canvas: Canvas, listed: list[_Row]) -> None:
-        height, width = canvas.size if in_shares else (1, 1)
+        height, width = canvas.size if relative else (1, 1)
         for row in listed:
             x0, y0, x1, y1 = row.box
             box = x0 * width, y0 * height, x1 * width, y1 * height
