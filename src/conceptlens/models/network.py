@@ -23,10 +23,11 @@ from conceptlens.models.failures import explained
 from conceptlens.models.feed import connect
 from conceptlens.models.fingerprint import tensor_digest, weight_digests
 from conceptlens.models.folding import find_folds
+from conceptlens.models.gradients import Gradients, Targets, ThroughDetach, differentiate, target_values
 from conceptlens.models.options import portable
 from conceptlens.models.passes import Passes
 from conceptlens.models.predictions.classes import logits_in
-from conceptlens.models.predictions.reader import BatchOutput
+from conceptlens.models.predictions.reader import BatchOutput, Reader
 from conceptlens.models.predictions.values import Prediction, Task
 from conceptlens.models.preprocessing import resized
 from conceptlens.models.size_rule import size_rule
@@ -174,34 +175,87 @@ class Network:
         self, batch: Tensor, layers: Sequence[str]
     ) -> tuple[dict[str, Tensor], list[Prediction]]:
         """The `grids`, and each image's prediction for the network's `task`, from one whole pass."""
-        if (reader := self._reader) is None:
+        reader = self._reader_for(batch)
+        taps = {name: self.catalogue.tap(name) for name in layers}
+        wanted = frozenset(taps.values())
+
+        def run(part: Tensor) -> tuple[dict[Tap, Tensor], Sequence[Prediction]]:
+            grids, output = self._whole_pass(reader, part, wanted)
+            return grids, reader.read(output)
+
+        parts = self._passes.in_parts(batch, run, wanted | self._last_taps(reader))
+        grids = {name: _joined([part[tap] for part, _ in parts]) for name, tap in taps.items()}
+        return grids, [each for _, predictions in parts for each in predictions]
+
+    def outputs(
+        self, batch: Tensor, targets: Targets, layer: str | None = None, change: Tensor | None = None
+    ) -> Tensor:
+        """The targets' values, B × T, after the grids `change` have been added to those of `layer`."""
+        reader, done = self._reader_for(batch), list[Tensor]()
+        taps = frozenset([self.catalogue.tap(layer)] if layer else [])
+
+        def run(part: Tensor) -> None:
+            rows = _next_rows(done, part)
+            _, output = self._whole_pass(reader, part, taps, None if change is None else change[rows])
+            done.append(target_values(targets[rows], reader.scores(output)))
+
+        self._passes.in_parts(batch, run, taps | self._last_taps(reader))
+        return _joined(done)
+
+    def gradients(self, batch: Tensor, layer: str, targets: Targets) -> Gradients:
+        """From one pass, and for each of an image's targets one backward pass that ends at the layer."""
+        reader, tap, done = self._reader_for(batch), self.catalogue.tap(layer), list[Tensor]()
+
+        def run(part: Tensor) -> tuple[Tensor, Tensor, Sequence[Prediction]]:
+            shape = self.layer(layer, (part.shape[2], part.shape[3]))
+            zeros = torch.zeros(len(part), shape.channels, shape.height, shape.width, device=self.device)
+            with torch.enable_grad():
+                with ThroughDetach():
+                    grids, output = self._whole_pass(reader, part, frozenset([tap]), zeros.requires_grad_())
+                values = target_values(targets[_next_rows(done, part)], reader.scores(output))
+                found = grids[tap].detach(), differentiate(values, zeros, layer), reader.read(output)
+            done.append(values.detach())
+            return found
+
+        parts = self._passes.in_parts(batch, run, self._last_taps(reader) | {tap})
+        grids, gradients, predictions = zip(*parts, strict=True)
+        return Gradients(
+            _joined(grids), _joined(done), _joined(gradients), [each for part in predictions for each in part]
+        )
+
+    def _reader_for(self, batch: Tensor) -> Reader:
+        if self._reader is None:
             raise ConceptLensError(
                 self._missing_head
                 or "The model returns neither class scores, nor a map of them, nor detections. Give its "
                 "predictions as a file with --predictions."
             )
         self._check(batch)
-        taps = {name: self.catalogue.tap(name) for name in layers}
+        return self._reader
+
+    def _last_taps(self, reader: Reader) -> frozenset[Tap]:
+        """If these do not depend on the rest of the batch, the predictions do not either."""
         map_tap = self.catalogue.returned_map(self.module, reader.map_path)
-        wanted = frozenset([*taps.values(), map_tap] if map_tap else taps.values())
-        feed = self._passes.feed_at((batch.shape[2], batch.shape[3]))
+        return self._deepest | {map_tap} if map_tap else self._deepest
 
-        def run(part: Tensor) -> tuple[dict[Tap, Tensor], Sequence[Prediction]]:
-            with self.autocast():
-                result = self._passes.run(part, wanted, to_the_end=True)
-            output = BatchOutput(
-                returned=result.returned,
-                images=len(part),
-                size=feed.size,
-                input_size=result.input_size,
-                image_box=feed.image_box(result.input_size),
-                grid=result.grids[map_tap] if map_tap else None,
-            )
-            return {tap: result.grids[tap] for tap in taps.values()}, reader.read(output)
-
-        parts = self._passes.in_parts(batch, run, wanted | self._deepest)
-        grids = {name: _joined([part[tap] for part, _ in parts]) for name, tap in taps.items()}
-        return grids, [each for _, predictions in parts for each in predictions]
+    def _whole_pass(
+        self, reader: Reader, images: Tensor, taps: frozenset[Tap], change: Tensor | None = None
+    ) -> tuple[dict[Tap, Tensor], BatchOutput]:
+        """With a `change`, which is added to its grids, `taps` is a single tap."""
+        feed = self._passes.feed_at((images.shape[2], images.shape[3]))
+        map_tap = self.catalogue.returned_map(self.module, reader.map_path)
+        changes = {} if change is None else dict.fromkeys(taps, change.to(self.device))
+        with self.autocast():
+            result = self._passes.run(images, taps | {map_tap} if map_tap else taps, True, changes)
+        output = BatchOutput(
+            returned=result.returned,
+            images=len(images),
+            size=feed.size,
+            input_size=result.input_size,
+            image_box=feed.image_box(result.input_size),
+            grid=result.grids[map_tap] if map_tap else None,
+        )
+        return {tap: result.grids[tap] for tap in taps}, output
 
     @contextmanager
     def variant(self, *, own_size: bool = False, **changes: Unpack[ModelOptions]) -> Iterator["Network"]:
@@ -219,8 +273,14 @@ class Network:
             )
 
 
-def _joined(parts: list[Tensor]) -> Tensor:
-    return parts[0] if len(parts) == 1 else torch.cat(parts)
+def _joined(parts: Sequence[Tensor]) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(list(parts))
+
+
+def _next_rows(done: Sequence[Tensor], part: Tensor) -> slice:
+    """Where a part lies in its batch, given the results of the parts before it."""
+    start = sum(map(len, done))
+    return slice(start, start + len(part))
 
 
 def _has_size(given: ModelOptions) -> bool:

@@ -1,6 +1,6 @@
 """Forward passes: ended early, and in batches that the model and the device can take."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -15,6 +15,7 @@ from conceptlens.models.catalogue import Tap
 from conceptlens.models.failures import describe
 from conceptlens.models.feed import Feed
 from conceptlens.models.folding import Fold, folded
+from conceptlens.models.gradients import add_to_output
 from conceptlens.models.sizes import Size
 from conceptlens.models.taps import tapped
 from conceptlens.models.tracing.layouts import Layout
@@ -65,8 +66,16 @@ class Passes:
             self.run(self.feed_at(size).patterns(1), frozenset([tap]))
         return self._known_layout(tap, size) or tap.layout
 
-    def run(self, images: Tensor, taps: frozenset[Tap], to_the_end: bool = False) -> PassResult:
+    def run(
+        self,
+        images: Tensor,
+        taps: frozenset[Tap],
+        to_the_end: bool = False,
+        changes: Mapping[Tap, Tensor] | None = None,
+    ) -> PassResult:
         """One folded pass, which ends at the deepest of `taps` unless it is wanted `to_the_end`.
+
+        `changes` are grids that are added to the outputs of some of the taps.
 
         At a new size, the layouts have to be traced on one image. A single image serves for that itself, so
         a detector that gives each image its own size does not pay for a second pass.
@@ -74,14 +83,17 @@ class Passes:
         size = (images.shape[2], images.shape[3])
         feed = self.feed_at(size)
         needs_trace = any(self._known_layout(tap, size) is None for tap in taps)
-        if needs_trace and len(images) > 1:
-            self.run(images[:1], taps)
+        if needs_trace and (len(images) > 1 or changes):
+            with torch.no_grad():
+                self.run(images[:1], taps)
             needs_trace = False
         grids: dict[Tap, Tensor] = {}
 
         def receive(tap: Tap, output: Tensor) -> None:
             layout = self._known_layout(tap, size) or self._new_layout(tap, size, output)
             if output.shape == layout.shape_for(len(images)):
+                if changes and tap in changes:
+                    add_to_output(output, changes[tap], layout)
                 grids[tap] = layout.grid(output)
             if len(grids) == len(taps) and not to_the_end:
                 raise _StopPass
@@ -101,8 +113,8 @@ class Passes:
             raise ConceptLensError(
                 f"For some images, {name!r} is skipped or has another shape. Choose an earlier layer."
             )
-        # Detached, the grids are rid of the tracer's notes.
-        grids = {tap: grid.detach() for tap, grid in grids.items()}
+        if needs_trace:  # detached, the grids are rid of the tracer's notes
+            grids = {tap: grid.detach() for tap, grid in grids.items()}
         return PassResult(grids, returned, (pixels.shape[2], pixels.shape[3]))
 
     def _new_layout(self, tap: Tap, size: Size, output: Tensor) -> Layout:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torchvision.ops import box_convert, masks_to_boxes
 
-from conceptlens.models.predictions.reader import BatchOutput, Reader, check_scores, read_only
+from conceptlens.models.predictions.reader import BatchOutput, Detections, Reader, check_scores, read_only
 from conceptlens.models.predictions.values import BoxPrediction
 
 #: One image's `boxes` (x0, y0, x1, y1 in pixels of the model's input), `scores` and `labels`.
@@ -18,7 +18,7 @@ Found = Mapping[str, Tensor]
 _MOST_DETECTIONS = 100
 
 
-def _prediction(found: Found, batch: BatchOutput) -> BoxPrediction:
+def _detections(found: Found, batch: BatchOutput) -> Detections:
     boxes, scores = found["boxes"].float().cpu().reshape(-1, 4), found["scores"].float().cpu()
     check_scores(torch.cat([scores, boxes.flatten()]))
     height, width = batch.input_size
@@ -26,15 +26,24 @@ def _prediction(found: Found, batch: BatchOutput) -> BoxPrediction:
     in_input = boxes / torch.tensor([width, height] * 2)
     in_image = (in_input - torch.tensor([x0, y0] * 2)) / torch.tensor([x1 - x0, y1 - y0] * 2)
     order = scores.argsort(descending=True, stable=True)
-    return BoxPrediction(
-        read_only(in_image[order].clamp(0, 1), np.float32),
-        read_only(scores[order], np.float32),
-        read_only(found["labels"].cpu()[order], np.int64),
-    )
+    return Detections(in_image[order].clamp(0, 1), scores[order], found["labels"].cpu()[order])
 
 
 def box_reader(classes: int | None, decode: Callable[[BatchOutput], Iterable[Found]]) -> Reader:
-    return Reader("detection", classes, lambda batch: [_prediction(each, batch) for each in decode(batch)])
+    def scores(batch: BatchOutput) -> list[Detections]:
+        return [_detections(each, batch) for each in decode(batch)]
+
+    def read(batch: BatchOutput) -> list[BoxPrediction]:
+        return [
+            BoxPrediction(
+                read_only(each.boxes, np.float32),
+                read_only(each.scores, np.float32),
+                read_only(each.labels, np.int64),
+            )
+            for each in scores(batch)
+        ]
+
+    return Reader("detection", classes, read, scores)
 
 
 def listed(batch: BatchOutput) -> Any:

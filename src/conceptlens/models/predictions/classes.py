@@ -10,6 +10,7 @@ from conceptlens.errors import ConceptLensError
 from conceptlens.models.predictions.reader import BatchOutput, Reader, check_scores, read_only
 from conceptlens.models.predictions.values import ClassPrediction
 from conceptlens.models.survey import OutputPath, tensors
+from conceptlens.models.target_values import log_odds
 
 #: What still has to be applied to the scores to make them probabilities.
 Activation = Literal["softmax", "sigmoid", "none"]
@@ -37,9 +38,21 @@ def _probabilities(scores: Tensor, activation: Activation) -> Tensor:
         return torch.cat([1 - yes, yes], 1)
     if activation != "softmax":
         return scores if activation == "none" else scores.sigmoid()
-    # Some models end in a softmax of their own. The tolerance allows for bfloat16.
-    normalised = (scores >= 0).all(1, keepdim=True) & ((scores.sum(1, keepdim=True) - 1).abs() < 0.01)
-    return torch.where(normalised, scores, scores.softmax(1))
+    return torch.where(_normalised(scores), scores, scores.softmax(1))
+
+
+def _normalised(scores: Tensor) -> Tensor:
+    """Some models end in a softmax of their own. The tolerance allows for bfloat16."""
+    return (scores >= 0).all(1, keepdim=True) & ((scores.sum(1, keepdim=True) - 1).abs() < 0.01)
+
+
+def as_logits(scores: Tensor, after_sigmoid: bool) -> Tensor:
+    """B × classes × …, with a final sigmoid or softmax undone. A single score gives two classes."""
+    if after_sigmoid:
+        scores = log_odds(scores)
+    elif scores.shape[1] > 1 and _normalised(scores).all():
+        scores = (scores + 1e-30).log()
+    return torch.cat([-scores, scores], 1) if scores.shape[1] == 1 else scores
 
 
 def class_reader(path: OutputPath, outputs: int, activation: Activation = "softmax") -> Reader:
@@ -50,4 +63,7 @@ def class_reader(path: OutputPath, outputs: int, activation: Activation = "softm
         check_scores(probabilities)
         return [ClassPrediction(read_only(each, np.float32)) for each in probabilities.cpu()]
 
-    return Reader("classification", max(2, outputs), read)
+    def scores(batch: BatchOutput) -> list[Tensor]:
+        return list(as_logits(batch.tensor(path).reshape(batch.images, -1), activation == "none"))
+
+    return Reader("classification", max(2, outputs), read, scores)

@@ -1,10 +1,13 @@
 """A segmenter's outputs."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from conceptlens.models.predictions.classes import as_logits
 from conceptlens.models.predictions.reader import BatchOutput, Reader, check_scores, read_only
 from conceptlens.models.predictions.values import MaskPrediction
 from conceptlens.models.sizes import Size
@@ -32,14 +35,19 @@ def _label_map(scores: Tensor, size: Size, threshold: float = 0) -> MaskPredicti
 def map_reader(path: OutputPath, channels: int, threshold: float = 0) -> Reader:
     """For a map with a channel for each class. A single channel is class 1 where it exceeds `threshold`."""
 
-    def read(batch: BatchOutput) -> list[MaskPrediction]:
-        maps = batch.grid
-        if maps is None:
-            scores = batch.tensor(path)
-            maps = _without_padding(scores.reshape(batch.images, channels, *scores.shape[-2:]), batch)
-        return [_label_map(each, batch.size, threshold) for each in maps]
+    def maps(batch: BatchOutput) -> Tensor:
+        if batch.grid is not None:
+            return batch.grid
+        returned = batch.tensor(path)
+        return _without_padding(returned.reshape(batch.images, channels, *returned.shape[-2:]), batch)
 
-    return Reader("segmentation", max(2, channels), read, path)
+    def read(batch: BatchOutput) -> list[MaskPrediction]:
+        return [_label_map(each, batch.size, threshold) for each in maps(batch)]
+
+    def scores(batch: BatchOutput) -> list[Tensor]:
+        return list(as_logits(maps(batch), after_sigmoid=threshold > 0))
+
+    return Reader("segmentation", max(2, channels), read, scores, path)
 
 
 def query_mask_reader(classes_path: OutputPath, masks_path: OutputPath, classes: int) -> Reader:
@@ -48,12 +56,15 @@ def query_mask_reader(classes_path: OutputPath, masks_path: OutputPath, classes:
     score(class, pixel) = Σ over queries of P(class | query) · P(pixel | query)
     """
 
-    def read(batch: BatchOutput) -> list[MaskPrediction]:
-        found = []
+    def maps(batch: BatchOutput) -> Iterator[Tensor]:
         for logits, masks in zip(batch.tensor(classes_path), batch.tensor(masks_path), strict=True):
             masks = F.interpolate(_without_padding(masks, batch)[None], batch.size, mode="bilinear")[0]
-            scores = torch.einsum("qc,qhw->hwc", logits.softmax(-1)[:, :-1], masks.sigmoid_())
-            found.append(_label_map(scores.permute(2, 0, 1), batch.size))
-        return found
+            yield torch.einsum("qc,qhw->hwc", logits.softmax(-1)[:, :-1], masks.sigmoid_()).permute(2, 0, 1)
 
-    return Reader("segmentation", classes, read)
+    def read(batch: BatchOutput) -> list[MaskPrediction]:
+        return [_label_map(each, batch.size) for each in maps(batch)]
+
+    def scores(batch: BatchOutput) -> list[Tensor]:
+        return [(each + 1e-30).log() for each in maps(batch)]
+
+    return Reader("segmentation", classes, read, scores)

@@ -32,6 +32,19 @@ class BatchOutput:
         return dict(tensors(self.returned))[path].float()
 
 
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """As a `BoxPrediction`, but the scores keep their gradient."""
+
+    boxes: Tensor
+    scores: Tensor
+    labels: Tensor
+
+
+#: One image's outputs with their gradient: a logit for each class, classes × h × w logits, or detections.
+Scores = Tensor | Detections
+
+
 @dataclass(frozen=True)
 class Reader:
     """Turns one model's outputs into predictions."""
@@ -40,13 +53,14 @@ class Reader:
     #: None where the output does not show it.
     class_count: int | None
     read: Callable[[BatchOutput], Sequence[Prediction]]
+    scores: Callable[[BatchOutput], Sequence[Scores]]
     #: For a segmenter: where in the output its map of class scores is.
     map_path: OutputPath | None = None
 
 
 def read_only(tensor: Tensor, dtype: type) -> np.ndarray:
     """A copy, which does not keep the rest of the batch in memory."""
-    array: np.ndarray = tensor.cpu().numpy().astype(dtype, order="C")
+    array: np.ndarray = tensor.numpy(force=True).astype(dtype, order="C")
     array.flags.writeable = False
     return array
 
