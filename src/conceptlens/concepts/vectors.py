@@ -12,6 +12,7 @@ from conceptlens.errors import ConceptLensError
 from conceptlens.store.manifest import ModelRecord
 
 if TYPE_CHECKING:
+    from conceptlens.concepts.dictionary import Dictionary
     from conceptlens.models.network import Network
 
 
@@ -24,6 +25,18 @@ class ConceptVectors:
     biases: np.ndarray = field(repr=False)
     names: Sequence[str]
     model: ModelRecord = field(repr=False)  # with the hash of its weights and preprocessing
+    #: concepts × channels: what one unit of each concept adds to the activations, where the method says.
+    directions: np.ndarray | None = field(default=None, repr=False, kw_only=True)
+
+    @staticmethod
+    def of_dictionary(
+        dictionary: Dictionary, layer: str, model: ModelRecord, names: Sequence[str] | None = None
+    ) -> ConceptVectors:
+        filters, biases, atoms = (
+            each.numpy(force=True) for each in (dictionary.filters, dictionary.biases, dictionary.atoms)
+        )
+        names = names or [f"concept {number}" for number in range(len(atoms))]
+        return ConceptVectors(layer, filters, biases, names, model, directions=atoms)
 
     def __len__(self) -> int:
         return len(self.names)

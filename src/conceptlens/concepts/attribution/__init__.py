@@ -1,0 +1,1 @@
+"""How much each concept drives a class, a detection or a class's pixels. See docs/attribution.md."""
