@@ -49,6 +49,8 @@ def test_a_classifier_is_judged_with_the_normalisation_that_it_was_trained_with(
     assert (found.metric, found.value) == ("accuracy", 23 / 24)
     assert found.confusions.to_numpy().tolist() == [["medium", "light", 1, 8]]
     assert "pixels from 0 to 1" in found.notes[0]
+    some = cl.fit(classifier(), folders, study.path, concepts=["medium", "dark"], **OPTIONS).evaluation()
+    assert some.confusions.equals(found.confusions) and some.value == 15 / 16
 
 
 def test_the_model_runs_once_for_each_image(folders, tmp_path, monkeypatch):
@@ -75,6 +77,15 @@ def test_outputs_in_an_unusual_order_need_their_names(folders, tmp_path):
     with pytest.raises(ConceptLensError, match="names 2 classes, and the model has 3"):
         study.errors(classes=order[:2])
     assert study.evaluation(classes=order).value == 23 / 24
+
+
+def test_imagenets_folders_are_its_classes(tmp_path):
+    for seed, goldfish_or_shark in enumerate(["n01443537", "n01443537", "n01484850", "n01484850"]):
+        save(tmp_path / "data" / goldfish_or_shark / f"{seed}.png", 0.5, seed)
+    model = nn.Sequential(*classifier(), nn.Linear(3, 1000))
+    model[-1].bias.data[1] = 1000
+    found = cl.fit(model, tmp_path / "data", tmp_path / "study", **KNOWN).evaluation()
+    assert found.confusions.to_numpy().tolist() == [["n01484850", "n01443537", 2, 2]]
 
 
 def test_predictions_that_were_left_out_can_be_added(folders, tmp_path):

@@ -155,6 +155,12 @@ def test_crowds_and_difficult_objects_are_neither_missed_nor_falsely_detected():
         judged_boxes(truth_of({"a": [crowd]}), detections)
 
 
+def test_images_without_labels_hold_false_detections_unless_their_whole_split_has_none():
+    truth = truth_of({"train/a": CARS[:1], "train/b": [], "val/c": []})
+    found = judged_boxes(truth, [(image, *FIRST_CAR) for image in truth.images["image"]])
+    assert found.false_detections["image"].tolist() == ["train/b"] and "`val`" in found.notes[-1]
+
+
 def test_the_default_threshold_has_the_best_f1():
     truth, detections = crowded_scene(5)
 

@@ -2,6 +2,8 @@
 
 import csv
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -100,7 +102,8 @@ def test_a_study_keeps_its_predictions_and_follows_their_file(tmp_path):
 
     as_arrays = [entry | {"bbox": np.array(entry["bbox"])} for entry in results(folder)]
     study.report(predictions=as_arrays, names=False)
-    again = cl.open_study(folder.path).evaluation()
+    again = cl.open_study(shutil.copytree(folder.path, tmp_path / "moved")).evaluation()
+    assert Path(again.source).is_relative_to(tmp_path / "moved")
     assert (again.value, again.min_score) == (1, 0.9)
     study.report(predictions="none", names=False)
     assert cl.open_study(folder.path).results().evaluation is None

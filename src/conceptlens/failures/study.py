@@ -62,7 +62,6 @@ def judge(
         results,
         choice.path and stored.signature(files_of(choice.path)),
         stored.read_header(folder.path),
-        id(model),
         group_by,
     )
     if folder not in _last or _last[folder][0] != key:
@@ -74,12 +73,14 @@ def judge(
                 predicted = _from_model(
                     folder, truth, choice, {"model": model, "device": options.get("device")}
                 )
-        except NoPredictions:
+            evaluation = evaluate(truth, predicted, choice.min_score)
+        except ConceptLensError as error:
+            if choice.path or choice.asks_for_model:
+                raise
             choices.check_min_score(options, detections=False)
-            raise
+            raise NoPredictions(str(error)) from None
         choices.check_min_score(options, isinstance(predicted, PredictedBoxes))
-        evaluation = evaluate(truth, predicted, choice.min_score)
-        objects = evaluation.objects.assign(row=folder.rows(evaluation.objects["key"].to_numpy(object)))
+        objects = evaluation.objects.assign(row=folder.rows(evaluation.objects["key"]))
         _last[folder] = key, Judged(truth, predicted, replace(evaluation, objects=objects))
     return _last[folder][1]
 
@@ -114,15 +115,15 @@ def _from_files(folder: StudyFolder, truth: Truth, choice: Choice, results: str 
 
 def _from_model(folder: StudyFolder, truth: Truth, choice: Choice, reopening: ReopenOptions) -> Predicted:
     if choice.source == NONE:
-        raise NoPredictions(f"That was asked for with `none`. {ADD_THEM}")
+        raise ConceptLensError(f"That was asked for with `none`. {ADD_THEM}")
     classes, header = choices.class_list(choice), stored.read_header(folder.path)
     asked = choice.asks_for_model
     cannot = header and obstacle(truth, header, classes, asked)
     # A module that is passed in may have been given class names since the fit.
     if cannot and not (asked and reopening.get("model") is not None):
-        raise ConceptLensError(cannot) if asked else NoPredictions(cannot)
+        raise ConceptLensError(cannot)
     if not asked and (header is None or header.changes is None):
-        raise NoPredictions(f"The study has none. {ADD_THEM}")
+        raise ConceptLensError(f"The study has none. {ADD_THEM}")
     kept = ImageArrays(folder.path, NAME)
     if header is None or cannot or not all(file in kept for file in truth.images["file"]):
         from conceptlens.failures.own.later_pass import complete_outputs
@@ -131,5 +132,7 @@ def _from_model(folder: StudyFolder, truth: Truth, choice: Choice, reopening: Re
     else:
         outputs = Outputs(truth, header, kept.get)
     if (paired := outputs.pairing(classes, asked)) is None:
-        raise NoPredictions(f"Its outputs have no names, and fit the labels in no usual order. {NAME_THEM}")
+        raise ConceptLensError(
+            f"The outputs have no names, and fit the labels in no usual order. {NAME_THEM}"
+        )
     return outputs.predicted(paired)

@@ -6,7 +6,7 @@ The outputs themselves are `image_arrays`.
 import json
 import shutil
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -75,10 +75,14 @@ def _write_text(path: Path, text: str) -> None:
 
 
 def read_choice(study: Path) -> Choice:
-    return _read(study, CHOICE, Choice) or Choice()
+    choice = _read(study, CHOICE, Choice) or Choice()
+    return replace(choice, source=str(study.absolute() / choice.path)) if choice.path else choice
 
 
 def write_choice(study: Path, choice: Choice) -> None:
+    """A path inside the study is stored relative to it, so that the study can move."""
+    if choice.path and choice.path.is_relative_to(study.absolute()):
+        choice = replace(choice, source=f"./{choice.path.relative_to(study.absolute()).as_posix()}")
     _write(study, CHOICE, choice)
 
 

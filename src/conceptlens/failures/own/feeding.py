@@ -3,7 +3,7 @@
 Where the model states neither, the usual ones are tried on a few labelled images.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -31,6 +31,7 @@ from conceptlens.store.predictions import OutputHeader
 TRIED_IMAGES = {"classification": 64, "segmentation": 8, "detection": 8}
 GOOD_ENOUGH = 0.95  # no other way of feeding can be much better than one that agrees this well
 MIN_GAIN = 0.02  # over the ways that were tried earlier, which are likelier
+IMAGENET_CLASSES = 1000
 MAX_SIDE = 1024  # larger images are hardly ever fed as they are
 
 
@@ -40,9 +41,15 @@ class Feeding:
     notes: tuple[str, ...] = ()
 
 
-def header_of(network: Network, earlier: OutputHeader | None = None) -> OutputHeader:
+def header_of(
+    network: Network, concepts: Collection[str], earlier: OutputHeader | None = None
+) -> OutputHeader:
     """With the classes as the model names them now, which changes no weight, and what was decided earlier."""
     names = [str(name) for name in network.class_names or []]
+    if network.class_count == IMAGENET_CLASSES and concepts and all(map(pairing.SYNSET.fullmatch, concepts)):
+        from timm.data import ImageNetInfo
+
+        names = ImageNetInfo().label_names()
     named = any(name != str(place) for place, name in enumerate(names))  # else they only count the outputs
     header = earlier or OutputHeader(None)
     return replace(

@@ -33,7 +33,9 @@ class FitPredictions:
         """A model that is judged is fitted as it is fed for that, so that one pass serves both."""
         size_given = any(self._options.get(name) is not None for name in ("size", "size_limits"))
         settings, choice = occasion.settings, choices.choose(occasion.study, self._options)
-        header = self._header = replace(header_of(occasion.network), size_given=size_given)
+        header = self._header = replace(
+            header_of(occasion.network, occasion.categories.values()), size_given=size_given
+        )
         # Unless the user chose their size, stretched images would give our score, not the model's.
         as_its_own = settings.keep_shape or (size_given and not settings.method.published)
         if not (as_its_own and self._judges_model(occasion, choice, header)):
@@ -48,7 +50,9 @@ class FitPredictions:
     def offer(self, occasion: Occasion) -> ArrayCollector | None:
         """Also refuses predictions that do not fit the labels, before the long pass."""
         choice = choices.choose(occasion.study, self._options)
-        header = header_of(occasion.network, self._header or stored.read_header(occasion.study))
+        header = header_of(
+            occasion.network, occasion.categories.values(), self._header or stored.read_header(occasion.study)
+        )
         judges_model = self._judges_model(occasion, choice, header)
         detections = judges_model and header.task == "detection"
         if choice.path and self._options.get("predictions") is None:

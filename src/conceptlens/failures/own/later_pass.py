@@ -30,7 +30,7 @@ def complete_outputs(
     for file in missing:
         file.check()
     with reopen(folder, reopening) as network:
-        header = header_of(network, earlier)
+        header = header_of(network, truth.concepts, earlier)
         if cannot := obstacle(truth, header, classes, asked=True):
             raise ConceptLensError(cannot)
         if header.changes is None:

@@ -19,7 +19,10 @@ def evaluate(truth: Truth, predicted: Predicted, min_score: float | None = None)
     """`min_score` is for detections. Without it, they count from the score that gives the best F1."""
     if min_score is not None and not np.isfinite(min_score):
         raise ConceptLensError(f"--min-score must be a finite number, not {min_score}.")
-    seen = truth.within(predicted.images)
+    # A split without any label, such as a benchmark's test images, would make every prediction false.
+    splits = truth.images["split"]
+    bare = splits.notna() & ~splits.isin(splits[truth.images["image"].isin(truth.regions["image"])])
+    seen = truth.within(predicted.images - frozenset(truth.images.loc[bare, "image"]))
     single = seen.regions[~seen.regions["crowd"] & ~seen.regions["difficult"]]
     if not single["concept"].isin(predicted.concepts).any():
         raise ConceptLensError(
@@ -33,6 +36,8 @@ def evaluate(truth: Truth, predicted: Predicted, min_score: float | None = None)
     else:
         evaluation = judge_masks(seen, predicted, truth.concepts)
     notes = [*predicted.notes, *evaluation.notes]
+    if unlabelled := sorted(set(splits[bare & truth.images["image"].isin(predicted.images)])):
+        notes.append(f"Not judged, as they have no labels: the images of {listing(unlabelled)}.")
     if lacking := sorted(seen.labelled - predicted.concepts):
         notes.append(f"Not judged, as the model has no class for them: {listing(lacking, 8)}.")
     return replace(evaluation, splits=_by_split(evaluation), notes=tuple(notes))
