@@ -16,6 +16,7 @@ from conceptlens.failures.slices.cuts import Rankings
 from conceptlens.failures.slices.directions import directions
 from conceptlens.failures.slices.excess import rates_like_others
 from conceptlens.stats.dependence import independent_shares
+from conceptlens.stats.significance import ENOUGH
 
 SEARCHED = 30_000  # objects, at most. The others still belong to slices and test them
 OBJECTS_OF_A_CONCEPT, ERRORS_OF_A_CONCEPT = 40, 10  # from which it is also searched on its own
@@ -104,6 +105,8 @@ class Candidates:
         best, most = None, 0.0
         for rule, evidence, rate in shortlist[:SHORTLIST]:
             members = rule.members(self.cases.concepts, self.points, self.traits)
+            if len(np.unique(self.cases.groups[members])) < ENOUGH:  # half of them could confirm nothing
+                continue
             if (preferred := preference(evidence, rate, self.points.likeness(members))) > most:
                 best, most = Candidate(rule, members, evidence), preferred
         return best

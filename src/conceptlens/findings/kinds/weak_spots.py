@@ -42,9 +42,12 @@ def details(spot: WeakSpot) -> Iterator[str]:
     )
     if spot.usual_confusion:
         name, count = spot.usual_confusion
-        yield f"{count:,} of them are taken for `{name}`."
-    if spot.marks:
-        yield f"Typical are ones {joined(spot.marks)}."
+        yield f"{count:,} of those errors are taken for `{name}`."
+    named = spot.trait or spot.word
+    if marks := spot.marks if named else spot.marks[1:]:  # otherwise the first is in its description
+        yield f"Also typical are ones {joined(marks)}."
+    if not named and not spot.marks:
+        yield "No trait sets them apart, and a late layer may only mirror the error: judge by the pictures."
     if spot.in_training:
         alike, total = spot.in_training
         yield f"The training split has {alike:,} like them, among {total:,} of the same concepts."
