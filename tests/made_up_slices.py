@@ -1,7 +1,7 @@
 """A weak spot for tests of findings and pages, which no search has found."""
 
 from conceptlens.failures.slices.excess import Excess
-from conceptlens.failures.weak_spots import MEMBER_COLUMNS, WeakSpot, WeakSpots
+from conceptlens.failures.slices.results import MEMBER_COLUMNS, WeakSpot, WeakSpots
 
 
 def made_up_weak_spots(folder, rows, word):

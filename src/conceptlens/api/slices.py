@@ -9,8 +9,9 @@ import pandas as pd
 from conceptlens.api.base import StudyBase, first
 from conceptlens.api.public import public
 from conceptlens.failures.slices.query import SliceQuery
+from conceptlens.failures.slices.results import WeakSpots, as_csv
 from conceptlens.failures.study import judge
-from conceptlens.failures.weak_spots import WeakSpots, as_csv, find_weak_spots
+from conceptlens.failures.weak_spots import find_weak_spots
 from conceptlens.options.model import ReopenOptions
 from conceptlens.options.predictions import ErrorOptions, JudgingOptions
 from conceptlens.progress import note
@@ -78,7 +79,8 @@ class Slices(StudyBase):
         return first(rank_images(self.folder, query, images, self._with_model(options)), top)
 
     def _weak_spots(self, options: ErrorOptions) -> WeakSpots:
-        found = find_weak_spots(self.folder, judge(self.folder, options, self.model), self.spaces.seed)
+        judged = judge(self.folder, options, self.model, self.spaces.settings.group_by)
+        found = find_weak_spots(self.folder, judged, self.spaces.seed)
         for line in found.notes:
             note(line)
         return found

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from conceptlens.failures.weak_spots import WeakSpot, as_csv
+from conceptlens.failures.slices.results import WeakSpot, as_csv
 from conceptlens.findings.kinds.weak_spots import details, sentence
 from conceptlens.findings.results import Results
 from conceptlens.report.box_crops import BoxCrop, box_crops

@@ -76,7 +76,7 @@ def _both_judged(a: Spaces, b: Spaces, models: tuple[Any, Any]) -> tuple[Judged,
     judged, lacking = [], []
     for letter, spaces, model in zip("AB", (a, b), models, strict=True):
         try:
-            judged.append(judge(spaces.folder, None, model))
+            judged.append(judge(spaces.folder, None, model, spaces.settings.group_by))
         except NoPredictions:
             lacking.append(letter)
     if lacking:

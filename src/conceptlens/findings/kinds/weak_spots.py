@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from conceptlens.failures.weak_spots import WeakSpot
+from conceptlens.failures.slices.results import WeakSpot
 from conceptlens.findings.finding import Boxes, Kind, Statement, Tiles
 from conceptlens.findings.results import Results
 from conceptlens.wording import counted, joined
