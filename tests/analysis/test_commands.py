@@ -7,7 +7,7 @@ def test_json(cli, planted):
     assert [line["worse_than"] for line in cli("metrics", planted.path, "--json").json] == [None, "early"]
     pair = cli("metrics", planted.path, "--by", "pair", "--json").json[0]
     assert {pair["concept"], pair["other"]} == {"car", "truck"}
-    suspects = cli("suspects", planted.path, "--top", 2, "--json").json
+    suspects = cli("suspects", planted.path, "--kind", "class", "--no-names", "--top", 2, "--json").json
     found = {
         (line["image"], line["concept"], line["suggested"], *line["annotation_ids"]) for line in suspects
     }
@@ -34,7 +34,7 @@ def test_json(cli, planted):
         ("metrics --by k", "40"),
         ("metrics --by pair --distance euclidean", "euclidean"),
         ("outliers --method likelihood", "000170.png"),
-        ("suspects", "000100.png"),
+        ("suspects --no-names", "000100.png"),
         ("similar 000090.png", "cat"),
         ("clusters", "shuffled labels"),
         ("clusters --concepts dog --members", "000200.png"),

@@ -58,7 +58,7 @@ def test_a_passenger_who_looks_like_the_bus_is_no_wrong_label(make, box, likely)
     vectors = np.random.default_rng(0).standard_normal((60, 16)) + 9 * np.eye(16)[np.repeat([0, 1], 30)]
     concepts, boxes = ["bus"] * 30 + ["person"] * 30, [(0, 0, 60, 60)] * 60
     concepts[1], boxes[1] = "person", box
-    table = make(vectors, concepts, images=[0, *range(59)], boxes=boxes).suspects()
+    table = make(vectors, concepts, images=[0, *range(59)], boxes=boxes).suspects(names=False)
     assert table["row"][0] == 1
     assert table["row"][table["likely"]].tolist() == likely
 

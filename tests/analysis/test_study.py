@@ -86,9 +86,9 @@ def test_a_large_study_is_sampled_and_the_rest_assigned(planted, monkeypatch):
 
 
 def test_the_pass_over_all_pairs_is_shared(planted, monkeypatch):
-    expected = planted.suspects()
+    expected = planted.outliers()
     monkeypatch.setattr(space, "all_pairs", None)
-    assert Study(planted.path).suspects().equals(expected)
+    assert Study(planted.path).outliers().equals(expected)
 
 
 def test_a_region_is_labelled_twice_only_if_the_masks_agree(make):
@@ -100,7 +100,7 @@ def test_a_region_is_labelled_twice_only_if_the_masks_agree(make):
     }
     assert found == {frozenset([1, 2]), frozenset([2, 5])}
     assert_allclose(table["iou"], [38 / 39, 38 / 40])
-    assert study.suspects()["also_labelled"].tolist() == [["b"], ["b"]]
+    assert study.suspects()["kind"].tolist() == ["twice"] * 2
 
 
 def test_a_file_is_recognised_by_its_content(make, tmp_path):

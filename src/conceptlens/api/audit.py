@@ -1,24 +1,62 @@
 """The methods of `Study` that check its labels."""
 
+from typing import TYPE_CHECKING, Unpack
+
 import pandas as pd
 
 from conceptlens.analysis.tables import identified
 from conceptlens.api.base import StudyBase, first
 from conceptlens.api.public import public
-from conceptlens.audit.tables import suspect_table, with_second_labels
 from conceptlens.audit.twice import labelled_twice
+from conceptlens.options.declare import pick
+from conceptlens.options.report import ResultOptions
+from conceptlens.options.suspects import SuspectOptions
+
+if TYPE_CHECKING:
+    from conceptlens.audit.result import Suspects
 
 
 class LabelChecks(StudyBase):
     @public
+    def label_check(self, layer: str | None = None, **options: Unpack[SuspectOptions]) -> "Suspects":
+        """All suspects as an immutable value, with notes on what could not be checked.
+
+        Args:
+            layer: For class folders, the layer whose LoCEs are judged. By default the best.
+        """
+        from conceptlens.audit.check import check_study
+
+        chosen: ResultOptions = {"names": True, **pick(options, ResultOptions)}
+        return check_study(self.spaces, chosen, self.model, layer)
+
+    @public
     def suspects(
-        self, concept: str | None = None, layer: str | None = None, *, top: int | None = None
+        self,
+        concept: str | None = None,
+        layer: str | None = None,
+        *,
+        kind: str | None = None,
+        top: int | None = None,
+        **options: Unpack[SuspectOptions],
     ) -> pd.DataFrame:
-        """Samples, most suspect label first. `also_labelled` lists other concepts on the same region."""
-        space = self.spaces[layer]
-        table = first(self._of(concept, suspect_table(space)), top)
-        table = with_second_labels(table, labelled_twice(self.folder))
-        return identified(self.folder, table.assign(layer=space.layer))
+        """Labels that are probably wrong or absent, most likely first.
+
+        The table's `attrs["notes"]` says what could not be checked.
+
+        Args:
+            kind: One of class, missing, box, spurious, twice and copy.
+        """
+        from conceptlens.audit.check import suspect_rows
+        from conceptlens.audit.result import as_table, check_kind
+
+        check_kind(kind)
+        first(self._of(concept, as_table([])), top)  # refuses a mistake before the long work
+        found = self.label_check(layer, **options)
+        chosen = found.select(kind)
+        table = first(self._of(concept, as_table(chosen).assign(row=suspect_rows(self.folder, chosen))), top)
+        table = table.reset_index(drop=True)
+        table.attrs["notes"] = found.notes
+        return table
 
     @public
     def labelled_twice(self, concept: str | None = None) -> pd.DataFrame:

@@ -7,6 +7,7 @@ from conceptlens.analysis.study_groups import descriptor_collector
 from conceptlens.api.public import public
 from conceptlens.api.reporting import REPORT
 from conceptlens.api.study import Study
+from conceptlens.audit.cells import cell_collector
 from conceptlens.failures.own.fit_pass import FitPredictions
 from conceptlens.findings.results import check_options
 from conceptlens.loce.fitting import request
@@ -19,7 +20,10 @@ from conceptlens.outputs import PAGE, Output
 from conceptlens.store import writer
 
 # What other features take from the fit's pass over the images.
-COLLECTORS = (descriptor_collector,)
+COLLECTORS = (
+    cell_collector,
+    descriptor_collector,
+)
 
 
 @public

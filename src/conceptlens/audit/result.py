@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 import pandas as pd
 
@@ -33,7 +33,7 @@ class Suspect:
     id: str
     kind: Kind
     image: str
-    annotation_ids: tuple[str, ...]  # empty for an object without a label
+    annotation_ids: tuple[int | str, ...]  # as in `folder.regions`; empty for an object without a label
     concept: str  # as labelled; for an object without a label, the proposed one
     suggested: str | None  # the concept that the object should have, where `action` needs one
     box: Box  # the proposed box for `add` and `move`, and otherwise the label's own
@@ -58,9 +58,13 @@ class Suspects:
     notes: tuple[str, ...] = ()
 
     def select(self, kind: str | None = None, top: int | None = None) -> tuple[Suspect, ...]:
-        if kind is not None and kind not in KINDS:
-            raise unknown("kind of suspect", kind, KINDS)
+        check_kind(kind)
         return tuple(each for each in self.items if kind in (None, each.kind))[:top]
+
+
+def check_kind(kind: str | None) -> None:
+    if kind is not None and kind not in KINDS:
+        raise unknown("kind of suspect", kind, KINDS)
 
 
 def ranked(suspects: Iterable[Suspect]) -> tuple[Suspect, ...]:
@@ -70,7 +74,8 @@ def ranked(suspects: Iterable[Suspect]) -> tuple[Suspect, ...]:
 def as_table(suspects: Iterable[Suspect]) -> pd.DataFrame:
     """A row for each suspect, and a column for each field."""
     names = [field.name for field in fields(Suspect)]
-    rows: list[list[Any]] = [[getattr(each, name) for name in names] for each in suspects]
+    values = ([getattr(each, name) for name in names] for each in suspects)
+    rows = [[list(value) if isinstance(value, tuple) else value for value in row] for row in values]
     return pd.DataFrame(rows, columns=names).astype({"score": float, "likely": bool})
 
 

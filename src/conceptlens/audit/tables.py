@@ -17,12 +17,3 @@ def suspect_table(space: Space) -> pd.DataFrame:
     return ranked(
         space, suggested=space.spaces.names(found.suggested), score=found.scores, likely=found.likely
     )
-
-
-def with_second_labels(table: pd.DataFrame, twice: pd.DataFrame) -> pd.DataFrame:
-    """Adds `also_labelled`: the other concepts on the same region."""
-    also: dict[int, set[str]] = {}
-    for line in twice.itertuples():
-        also.setdefault(line.row, set()).add(line.other)
-        also.setdefault(line.other_row, set()).add(line.concept)
-    return table.assign(also_labelled=[sorted(also.get(row, ())) for row in table["row"]])

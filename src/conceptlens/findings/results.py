@@ -12,6 +12,8 @@ from pandas import DataFrame
 from conceptlens.analysis.analyse import analyse
 from conceptlens.analysis.results import Analysis
 from conceptlens.analysis.space import Spaces
+from conceptlens.audit.check import check_labels
+from conceptlens.audit.result import Suspects
 from conceptlens.audit.tables import suspect_table
 from conceptlens.audit.twice import labelled_twice
 from conceptlens.failures.choice import check_predictions
@@ -32,6 +34,7 @@ class Results(Analysis):
     """The layers' analysis, with what the other features find."""
 
     folder: StudyFolder
+    label_check: Suspects
     suspects: Mapping[str, DataFrame]  # for each layer, as `suspect_table` gives it
     # Regions that carry two labels, whatever the layer. Columns: row, other_row, concept, other,
     # annotation_id, other_annotation_id, iou.
@@ -93,9 +96,12 @@ def gather(spaces: Spaces, options: ResultOptions | None = None, model: Any = No
         if options.get("names"):
             weak_spots = with_words(folder, weak_spots, options, spaces.seed)
         analysis = replace(analysis, notes=(*analysis.notes, *weak_spots.notes))
+    label_check = check_labels(spaces, judged.predicted if judged else None, options)
+    analysis = replace(analysis, notes=(*analysis.notes, *label_check.notes))
     return Results(
         **vars(analysis),
         folder=folder,
+        label_check=label_check,
         suspects=MappingProxyType({layer: suspect_table(spaces[layer]) for layer in folder.layers}),
         labelled_twice=labelled_twice(folder),
         judged=judged,

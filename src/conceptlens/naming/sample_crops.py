@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from conceptlens.data.dataset import Tally
+from conceptlens.data.image_file import ImageFile
 from conceptlens.naming.crops import LEGIBLE, Crop, span
 from conceptlens.naming.encoder import Encoder
 from conceptlens.store.folder import StudyFolder
@@ -25,13 +26,17 @@ def sample_crops(folder: StudyFolder, rows: Sequence[int] | np.ndarray) -> list[
     largest = dict(zip(regions["key"], regions["box"], strict=True))
     crops = []
     for sample in samples.itertuples():
-        x0, y0, x1, y1 = largest.get(sample.key, sample.box).tolist()
-        width, height = MARGIN * (x1 - x0), MARGIN * (y1 - y0)
-        least = max(max(width, height) / LONGEST, LEGIBLE)
-        left, right = span((x0 + x1) / 2, max(width, least), sample.width)
-        top, bottom = span((y0 + y1) / 2, max(height, least), sample.height)
-        crops.append(Crop(folder.image_file(sample), (left, top, right, bottom)))
+        crops.append(crop_around(folder.image_file(sample), largest.get(sample.key, sample.box).tolist()))
     return crops
+
+
+def crop_around(image: ImageFile, box: Sequence[float]) -> Crop:
+    x0, y0, x1, y1 = box
+    width, height = MARGIN * (x1 - x0), MARGIN * (y1 - y0)
+    least = max(max(width, height) / LONGEST, LEGIBLE)
+    left, right = span((x0 + x1) / 2, max(width, least), image.size[1])
+    top, bottom = span((y0 + y1) / 2, max(height, least), image.size[0])
+    return Crop(image, (left, top, right, bottom))
 
 
 def embed_samples(

@@ -23,8 +23,9 @@ class ShownWeakSpots:
         self.pictures, self.listed = PICTURES, LISTED
 
     def crops(self, detections: pd.DataFrame) -> list[BoxCrop]:
-        files = self.judged.truth.images.set_index("image")["file"] if self.judged else {}
-        return box_crops(files, detections.head(PICTURES))
+        shown, images = detections.head(PICTURES), self.folder.images
+        lines = images[images["image"].isin(shown["image"])].itertuples()
+        return box_crops({line.image: self.folder.image_file(line) for line in lines}, shown)
 
     def list_address(self, spot: WeakSpot) -> str:
         table = spot.member_table(self.folder).head(LISTED)

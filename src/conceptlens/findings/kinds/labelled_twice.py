@@ -1,28 +1,28 @@
 """Regions that carry two labels at once."""
 
-from collections import Counter
 from collections.abc import Iterator
 
+from conceptlens.audit.check import suspect_rows
 from conceptlens.findings.finding import Kind, SamplePairs, Statement
 from conceptlens.findings.results import Results
-from conceptlens.wording import counted, joined, listing
+from conceptlens.findings.suspects import commonest, likely
+from conceptlens.wording import counted, listing
 
 
 def rule(results: Results) -> Iterator[Statement]:
-    table = results.labelled_twice
-    if table.empty:
+    if not (found := likely(results, "twice")):
         return
-    pairs = Counter(tuple(sorted(pair)) for pair in zip(table["concept"], table["other"], strict=True))
-    text = f"{counted(len(table), 'region')} {'has' if len(table) == 1 else 'have'} two labels at once."
-    detail = (
-        joined([f"{count} × {listing(pair)}" for pair, count in pairs.most_common(3)])
-        + (", among others. " if len(pairs) > 3 else ". ")
-        + f"The masks have an IoU of {table['iou'].min():.2f} or more. Keep one label, unless both are meant."
+    names = [sorted({each.concept, str(each.suggested)}) for each in found]
+    text = f"{counted(len(found), 'region')} {'has' if len(found) == 1 else 'have'} two labels at once."
+    detail = commonest(listing(pair) if len(pair) == 2 else f"`{pair[0]}` twice" for pair in names)
+    pairs = list(zip(*(suspect_rows(results.folder, found, place) for place in (0, 1)), strict=True))
+    yield Statement(
+        text,
+        f"{detail} Keep one label, unless both are meant.",
+        SamplePairs(pairs),
+        concepts=list(dict.fromkeys(name for pair in names for name in pair)),
+        rows=list(dict.fromkeys(row for pair in pairs for row in pair)),
     )
-    concepts = list(dict.fromkeys(concept for pair, _ in pairs.most_common() for concept in pair))
-    both = table[["row", "other_row"]].to_numpy()
-    rows = list(dict.fromkeys(both.ravel().tolist()))
-    yield Statement(text, detail, SamplePairs(both.tolist()), None, concepts, rows)
 
 
 KIND = Kind("labelled twice", "labels", rule, view="labels", anchor="twice")

@@ -1,30 +1,23 @@
-"""Labels that fit another concept better, beyond doubt."""
+"""Labels whose object looks like another concept."""
 
-from collections import Counter
 from collections.abc import Iterator
 
-from conceptlens.findings.finding import Kind, Statement, Tiles
+from conceptlens.findings.finding import Kind, Statement
 from conceptlens.findings.results import Results
-from conceptlens.wording import counted, joined
+from conceptlens.findings.suspects import about_labels, commonest, likely
+from conceptlens.wording import counted
 
 
 def rule(results: Results) -> Iterator[Statement]:
-    table = results.suspects[results.best_layer]
-    likely = table[table["likely"]]
-    if likely.empty or not results.best.learned:
+    if not (found := likely(results, "class")):
         return
-    common = Counter(zip(likely["concept"], likely["suggested"], strict=True)).most_common(3)
-    text = f"{counted(len(likely), 'label')} {'looks' if len(likely) == 1 else 'look'} wrong."
-    detail = (
-        joined([f"{count} × `{own}` looks like `{other}`" for (own, other), count in common])
-        + (", among others. " if sum(count for _, count in common) < len(likely) else ". ")
-        + f"The suggested concept fits better by a cosine of {likely['score'].median():.2f}, against "
-        f"{table['score'].median():+.2f} for a typical sample. "
-        "An odd object can have a right label: look before you change it."
-    )
-    rows, captions = likely["row"].tolist(), (likely["concept"] + "\n→ " + likely["suggested"]).tolist()
-    concepts = likely["concept"].unique().tolist()
-    yield Statement(text, detail, Tiles(rows, captions), results.best_layer, concepts, rows)
+    noun = "labelled region" if results.folder.data.kind == "semantic" else "label"
+    text = f"{counted(len(found), noun)} {'looks' if len(found) == 1 else 'look'} wrong."
+    detail = commonest(f"`{each.concept}` looks like `{each.suggested}`" for each in found)
+    if confirmed := sum("encoder" in each.evidence for each in found):
+        detail += f" The naming encoder, which is independent of the model, agrees on {confirmed}."
+    detail += " An odd object can have a right label: look before you change it."
+    yield about_labels(results, found, text, detail)
 
 
-KIND = Kind("suspect labels", "labels", rule, view="labels")
+KIND = Kind("suspect labels", "labels", rule, view="labels", anchor="class")
