@@ -8,6 +8,7 @@ from scipy.special import expit
 
 from conceptlens.analysis.distances import unit
 from conceptlens.analysis.space import Space
+from conceptlens.audit import boxes as geometry
 from conceptlens.audit.appearance import Appearance
 from conceptlens.audit.classes import Choices, ClassModel, evidence_of_vectors
 from conceptlens.audit.labels import LISTED, StudyLabels
@@ -100,15 +101,17 @@ def check_samples(labels: StudyLabels, space: Space, predicted: PredictedClasses
     )
     for at in np.flatnonzero(expit(log_odds) >= LISTED):
         # An object that lies on another looks like it, as a passenger looks like the bus.
-        beside = suggested[at] in labels.concepts[labels.in_image[images[at]]]
+        others = np.setdiff1d(labels.in_image[images[at]], own[at])
+        beneath = labels.boxes[others[labels.concepts[others] == suggested[at]]]
+        lies_on = geometry.inside(labels.boxes[own[at]], beneath).max(initial=0) >= 0.5
         yield labels.suspect(
             "class",
             "repaint" if labels.folder.data.kind == "semantic" else "relabel",
             images[at],
             own[at],
-            expit(log_odds[at] - 2 * beside),
+            expit(log_odds[at]),
             suggested=suggested[at],
-            may_be_likely=labels.group_counts[concepts[at]] >= ENOUGH,
+            may_be_likely=labels.group_counts[concepts[at]] >= ENOUGH and not lies_on,
             evidence=("layers", "predictions") if extra else ("layers",),
         )
 
