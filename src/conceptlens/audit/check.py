@@ -13,6 +13,7 @@ from conceptlens.analysis.space import Spaces
 from conceptlens.audit import boxes as geometry
 from conceptlens.audit import cells, contradictions
 from conceptlens.audit.labels import StudyLabels
+from conceptlens.audit.rejected import without_rejected
 from conceptlens.audit.result import Suspect, Suspects, ranked
 from conceptlens.audit.second_opinion import CROPS, candidates, with_second_opinion
 from conceptlens.errors import ConceptLensError
@@ -61,7 +62,7 @@ def check_labels(
     `layer` is the one whose LoCEs are judged where the study has no cells. By default it is the best.
     """
     labels, options = StudyLabels(spaces), options or {}
-    found = _cached(labels, predicted, spaces[layer].layer)
+    found = without_rejected(spaces.folder, _cached(labels, predicted, spaces[layer].layer))
     if not options.get("names") or not candidates(found):
         return found
     try:
