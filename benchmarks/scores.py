@@ -54,19 +54,13 @@ def detector():
         theirs.evaluate(), theirs.accumulate(), theirs.summarize()
     print(f"CPU time against pycocotools' own evaluation: {seconds / (time.process_time() - start):.2f}x\n")
 
-    content, entries = json.loads(labels.read_text()), json.loads(results.read_text())
-    present = {each["category_id"] for each in content["annotations"]}
-    # tidecv counts a class without objects as AP 0 if it is ever detected, and pycocotools leaves it out.
-    runs = {
-        "tidecv": tide_costs(content, entries),
-        "tidecv, labelled classes": tide_costs(content, [e for e in entries if e["category_id"] in present]),
-    }
-    rows = [
-        {"Points of AP at 0.5": "AP", "Ours": 100 * found.ap50} | {name: run[0] for name, run in runs.items()}
-    ]
+    # All 80 classes have objects here. tidecv would count one without any as AP 0, and pycocotools would not.
+    ap50, costs = tide_costs(json.loads(labels.read_text()), json.loads(results.read_text()))
+    rows = [{"Points of AP at 0.5": "AP", "Ours": 100 * found.ap50, "tidecv": ap50}]
     for kind, cost in zip(found.kinds["kind"], found.kinds["cost"], strict=True):
-        peers = {name: float(run[1][TIDE_NAMES[kind]]) for name, run in runs.items()}
-        rows.append({"Points of AP at 0.5": kind, "Ours": 100 * cost} | peers)
+        rows.append(
+            {"Points of AP at 0.5": kind, "Ours": 100 * cost, "tidecv": float(costs[TIDE_NAMES[kind]])}
+        )
     table(rows)
     return "DETR, AP", found.value, theirs.stats[0]
 
