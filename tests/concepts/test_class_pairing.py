@@ -3,7 +3,7 @@ import json
 import pytest
 import torch
 
-from conceptlens.concepts.discovery.examples import Pairing, class_names
+from conceptlens.concepts.discovery.examples import FolderOrders, class_names
 from conceptlens.errors import ConceptLensError
 
 IMAGENET = {0: "tench, Tinca tinca", 1: "crane", 2: "crane", 3: "Cardigan, Welsh corgi", 4: "cardigan"}
@@ -11,7 +11,7 @@ IMAGENET = {0: "tench, Tinca tinca", 1: "crane", 2: "crane", 3: "Cardigan, Welsh
 
 def paired(folders, predictions, logits, given=None, own=None):
     """Every folder has five images, for which the model gives one prediction."""
-    pairing = Pairing.of(folders, given or {}, own or {}, logits)
+    pairing = FolderOrders.of(folders, given or {}, own or {}, logits)
     labels, _ = pairing.labels(folders * 5, torch.eye(logits)[predictions * 5])
     return labels[: len(folders)].tolist()
 
@@ -54,7 +54,7 @@ def test_an_order_that_the_predictions_contradict_is_refused():
 
 def test_fewer_folders_than_logits_need_names():
     with pytest.raises(ConceptLensError, match="2 class folders and 10 logits"):
-        Pairing.of(["cat", "dog"], {}, {}, 10)
+        FolderOrders.of(["cat", "dog"], {}, {}, 10)
 
 
 @pytest.mark.parametrize(

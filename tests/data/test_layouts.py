@@ -70,6 +70,7 @@ def test_cityscapes_files_in_other_folders(tmp_path):
         write(tmp_path / f"{split}_label" / f"{split}town_1_gtFine_labelIds.png", ids)
     [image] = Read(tmp_path, split="train").images
     assert [each.concept for each in image.regions] == ["road", "car", "bicycle"] and image.split == "train"
+    assert not any(each.crowd for each in image.regions)
 
 
 def test_a_label_mapping_applies_however_the_masks_are_opened(tmp_path):

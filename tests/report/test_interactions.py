@@ -176,7 +176,7 @@ def test_the_filter_the_layer_switch_and_sorting(page, planted_study):
         len(results.best.ellipses.query("concept == 'car'"))
     )
     page.locator("#map-colour").select_option("group")
-    expect(page.locator("#legend span")).to_have_text(["car: parked", "car: group 2"])
+    expect(page.locator("#legend span")).to_have_text(["car: parked", "car: part 2"])
     for colour in ("area", "iou", "context"):
         page.locator("#map-colour").select_option(colour)
         expect(page.locator("#map .colorbar")).to_have_count(1)

@@ -32,7 +32,7 @@ def decoded(address):
 def test_names_stand_beside_their_crops_or_the_report_says_why_not(planted_study):
     folder, results = planted_study
     text, _ = written(folder, replace(results, names_missing="The encoder could not be loaded."))
-    group = text[text.index("<h4>car: parked</h4>") : text.index("<h4>car: group 2</h4>")]
+    group = text[text.index("<h4>car: parked</h4>") : text.index("<h4>car: part 2</h4>")]
     assert list(map(int, re.findall(r'data-row="(\d+)"', group))) == results.best.sub_concepts[0].name.crops
     assert "small: 1%" in group
     assert "no reliable name" in text

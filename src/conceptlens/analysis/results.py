@@ -35,7 +35,7 @@ class SubConcept:
 
     concept: str
     number: int  # from 1, largest first
-    members: np.ndarray  # rows, most typical first
+    members: np.ndarray  # rows: the most typical of each group of images, then the second ones, and so on
     stability: float  # mean Jaccard index with its counterpart after resampling
     p_value: float  # of the concept's split, against one Gaussian with the same covariance
     name: Name | None = None
@@ -43,8 +43,8 @@ class SubConcept:
 
     @property
     def title(self) -> str:
-        """`car: distant`, or `car: group 2` without a name."""
-        return f"{self.concept}: {(self.name and self.name.text) or f'group {self.number}'}"
+        """`car: distant`, or `car: part 2` without a name."""
+        return f"{self.concept}: {(self.name and self.name.text) or f'part {self.number}'}"
 
 
 @dataclass(frozen=True)

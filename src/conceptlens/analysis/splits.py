@@ -6,7 +6,7 @@ from conceptlens.analysis import scores
 from conceptlens.analysis.nuisance import explained_parts
 from conceptlens.analysis.results import SubConcept
 from conceptlens.analysis.space import Concepts, Space
-from conceptlens.stats.indexing import centroids, members
+from conceptlens.stats.indexing import centroids, in_turn, members
 from conceptlens.stats.significance import ENOUGH
 
 LEAST_GAP = 0.5  # between two sub-concepts, as a share of the way from their concept to the next one
@@ -50,7 +50,7 @@ def _of_concept(space: Space, label: int) -> list[SubConcept]:
             SubConcept(
                 concept=space.spaces.concepts[label],
                 number=number,
-                members=space.rows[typical_first],
+                members=space.rows[typical_first[in_turn(space.groups[typical_first])]],
                 stability=float(split.stability[np.unique(split.labels[part])].min()),
                 p_value=split.p_value,
                 cause=cause,

@@ -106,7 +106,7 @@ class Inspection(StudyBase):
 
     @public
     def sub_concepts(self, concepts: Concepts = None, layer: str | None = None) -> pd.DataFrame:
-        """The parts of each concept that splits. `rows` lists the members, most typical first.
+        """The parts of each concept that splits. `rows` lists the members, typical ones first.
 
         `cause` says why a split is no news: sequence, image shape, size, position, grid or slight.
         """

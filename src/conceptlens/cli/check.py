@@ -15,7 +15,7 @@ from conceptlens.cli.options import (
     Overwrite,
     with_options,
 )
-from conceptlens.cli.output import print_json, print_table, print_text
+from conceptlens.cli.output import extent, print_json, print_table, print_text
 from conceptlens.cli.panels import MAIN
 from conceptlens.data.dataset import Tally
 from conceptlens.options.fit import CheckOptions
@@ -41,10 +41,7 @@ def check(
         )
         return
     print_table(found.concepts)
-    print_text(
-        f"Format {found.format}: {found.samples} samples of {len(found.concepts)} concepts "
-        f"in {found.images} images."
-    )
+    print_text(f"Format {found.format}: {extent(found.samples, len(found.concepts), found.images)}.")
     for line in Tally(found.notes).lines():
         print_text(f"  {line}")
     if found.pixels:

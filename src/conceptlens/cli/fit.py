@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import conceptlens as cl
 from conceptlens.cli.options import Data, Device, Json, Model, Out, Overwrite, Seed, StudyPath, with_options
-from conceptlens.cli.output import print_json, print_text, with_ids
+from conceptlens.cli.output import extent, print_json, print_text, with_ids
 from conceptlens.cli.panels import MAIN, PREPARE
 from conceptlens.options.fit import FitOptions
 from conceptlens.options.report import (
@@ -72,7 +72,7 @@ def fit(model: Model, data: Data, out: Out, json: Json = False, **options: Unpac
     if json:
         print_json({"study": out, **counts, "layers": folder.layers, "notes": folder.data.skipped})
     else:
-        print_text("{samples} samples of {concepts} concepts in {images} images".format(**counts))
+        print_text(extent(**counts))
         print_text(f"Layers: {', '.join(folder.layers)}\nNext: conceptlens report {out}")
 
 

@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.table import Table
 
 from conceptlens.progress import note, printable
+from conceptlens.wording import counted
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -89,3 +90,7 @@ def show(table: DataFrame, as_json: bool, title: str | None = None) -> None:
         print_json(table)
     else:
         print_table(table, title)
+
+
+def extent(samples: int, concepts: int, images: int) -> str:
+    return f"{counted(samples, 'sample')} of {counted(concepts, 'concept')} in {counted(images, 'image')}"

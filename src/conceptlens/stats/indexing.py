@@ -41,6 +41,14 @@ def places(ordered: np.ndarray) -> np.ndarray:
     return np.arange(len(ordered)) - np.searchsorted(ordered, ordered)
 
 
+def in_turn(labels: np.ndarray) -> np.ndarray:
+    """Positions: each label's first, then each label's second, and so on. Within a turn the order stays."""
+    order = np.argsort(labels, kind="stable")
+    turns = np.empty(len(labels), int)
+    turns[order] = places(labels[order])
+    return np.argsort(turns, kind="stable")
+
+
 def stratified(labels: np.ndarray, limit: int, seed: int) -> np.ndarray:
     """At most `limit` positions, in order: up to half shared evenly by the labels, the rest in proportion."""
     if len(labels) <= limit:

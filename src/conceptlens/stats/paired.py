@@ -8,7 +8,7 @@ from conceptlens.stats.indexing import ratio
 from conceptlens.stats.intervals import mean_interval, p_positive
 
 
-class Change(NamedTuple):
+class PairedChange(NamedTuple):
     samples: int
     groups: int
     a: float
@@ -19,15 +19,15 @@ class Change(NamedTuple):
     p_value: float  # one-sided, in the direction of the change
 
 
-def paired_change(a: np.ndarray, b: np.ndarray, groups: np.ndarray, inflation: float = 1.0) -> Change:
+def paired_change(a: np.ndarray, b: np.ndarray, groups: np.ndarray, inflation: float = 1.0) -> PairedChange:
     """Over the samples that have both values. Those of one group count as dependent."""
     known = ~np.isnan(a) & ~np.isnan(b)
     if not known.any():
-        return Change(0, 0, np.nan, np.nan, np.nan, np.nan, np.nan, 1.0)
+        return PairedChange(0, 0, np.nan, np.nan, np.nan, np.nan, np.nan, 1.0)
     a, b, groups = a[known].astype(float), b[known].astype(float), groups[known]
     change, low, high = mean_interval(b - a, groups, inflation)
     p_value = p_positive(np.sign(change) * (b - a), groups, inflation) if change else 1.0
-    return Change(len(a), len(np.unique(groups)), a.mean(), b.mean(), change, low, high, p_value)
+    return PairedChange(len(a), len(np.unique(groups)), a.mean(), b.mean(), change, low, high, p_value)
 
 
 def replaced_share(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from conceptlens.analysis.groups.candidates import ORIENTATIONS, WINDOWS, Candidates, blocks, orient
+from conceptlens.analysis.groups.candidates import ORIENTATIONS, WINDOWS, LookAlikePairs, blocks, orient
 from conceptlens.analysis.groups.thumbnails import SIDE, as_thumbnails, blur, texture
 
 _PIXELS = np.arange(SIDE, dtype=np.float32)
@@ -44,7 +44,7 @@ def _align(fixed: np.ndarray, moving: np.ndarray, windows: np.ndarray) -> tuple[
     return scale, shift
 
 
-def compare(descriptors: np.ndarray, pairs: Candidates) -> tuple[np.ndarray, np.ndarray]:
+def compare(descriptors: np.ndarray, pairs: LookAlikePairs) -> tuple[np.ndarray, np.ndarray]:
     """How much each pair's textures differ once aligned: over the whole overlap, and at the worst spot.
 
     The first is 1 − their correlation. The second is the largest local mean of the squared difference.

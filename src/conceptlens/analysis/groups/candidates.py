@@ -30,7 +30,7 @@ _LEAST_SIMILARITY = 0.7
 
 
 @dataclass(frozen=True)
-class Candidates:
+class LookAlikePairs:
     """Pairs in which `image`, turned to `orientation`, looks like a `window` of `other`."""
 
     image: np.ndarray
@@ -39,8 +39,8 @@ class Candidates:
     window: np.ndarray
     similarity: np.ndarray
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Candidates":
-        return Candidates(*(column[rows] for column in vars(self).values()))
+    def __getitem__(self, rows: np.ndarray | slice) -> "LookAlikePairs":
+        return LookAlikePairs(*(column[rows] for column in vars(self).values()))
 
 
 def orient(pictures: np.ndarray, orientation: int) -> np.ndarray:
@@ -123,7 +123,7 @@ def _by_cell(rows: np.ndarray, cells: np.ndarray, count: int) -> list[np.ndarray
 
 def find_candidates(
     keys: tuple[np.ndarray, np.ndarray], images: np.ndarray, among: np.ndarray, count: int
-) -> list[Candidates]:
+) -> list[LookAlikePairs]:
     """The likeliest original `among` some images for each of `images`, then the second, up to `count`."""
     indexed, queries = (each.reshape(-1, _FREQUENCIES**2) for each in keys)
     index_rows = (among[:, None] * len(WINDOWS) + np.arange(len(WINDOWS))).ravel()
@@ -143,7 +143,7 @@ def find_candidates(
             found.extend(_search_cell(indexed, cell, queries, asking, count))
     query, match, similarity = map(np.concatenate, zip(*found, strict=True))
     (image, orientation), (other, window) = np.divmod(query, ORIENTATIONS), np.divmod(match, len(WINDOWS))
-    return _ranked(Candidates(image, other, orientation, window, similarity), count)
+    return _ranked(LookAlikePairs(image, other, orientation, window, similarity), count)
 
 
 def _search_cell(
@@ -163,7 +163,7 @@ def _search_cell(
             yield rows, cell[columns[close]].astype(np.int32), values[close]
 
 
-def _ranked(pairs: Candidates, count: int) -> list[Candidates]:
+def _ranked(pairs: LookAlikePairs, count: int) -> list[LookAlikePairs]:
     pairs = pairs[np.argsort(-pairs.similarity, kind="stable")]
     ranks = []
     for _ in range(count):

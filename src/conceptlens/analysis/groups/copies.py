@@ -3,7 +3,7 @@
 import numpy as np
 
 from conceptlens.analysis.groups.alignment import compare
-from conceptlens.analysis.groups.candidates import Candidates, blocks, find_candidates, search_keys
+from conceptlens.analysis.groups.candidates import LookAlikePairs, blocks, find_candidates, search_keys
 from conceptlens.analysis.groups.labels import NONE, numbered
 from conceptlens.analysis.groups.thumbnails import as_thumbnails, detail, plain_share
 
@@ -68,7 +68,7 @@ def _allowed_difference(pictures: np.ndarray) -> np.ndarray:
 
 
 def _matching_pairs(
-    descriptors: np.ndarray, allowed: np.ndarray, ranked: list[Candidates]
+    descriptors: np.ndarray, allowed: np.ndarray, ranked: list[LookAlikePairs]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each image that is a copy of one of its candidates, and the first such candidate."""
     in_crowd = np.zeros(len(descriptors), bool)

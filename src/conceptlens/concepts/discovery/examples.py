@@ -60,7 +60,7 @@ def class_names(classes: Classes, logits: int) -> dict[int, str]:
 
 
 @dataclass(frozen=True)
-class Pairing:
+class FolderOrders:
     """The ways in which folders may stand for logits. Unless it is `certain`, the predictions must choose."""
 
     folders: list[str]
@@ -68,7 +68,9 @@ class Pairing:
     certain: bool
 
     @classmethod
-    def of(cls, folders: list[str], given: dict[int, str], own: dict[int, str], logits: int) -> "Pairing":
+    def of(
+        cls, folders: list[str], given: dict[int, str], own: dict[int, str], logits: int
+    ) -> "FolderOrders":
         named = by_name(folders, given or own)
         if len(set(named.values())) == len(folders):
             return cls(folders, [[named[folder] for folder in folders]], True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from conceptlens.concepts.discovery import summary as explanation
 from conceptlens.concepts.discovery.classifier import Classifier, Files
-from conceptlens.concepts.discovery.examples import Classes, Pairing, class_names, find_images
+from conceptlens.concepts.discovery.examples import Classes, FolderOrders, class_names, find_images
 from conceptlens.concepts.discovery.explain import explain
 from conceptlens.concepts.discovery.search import search_space
 from conceptlens.concepts.discovery.shapley import is_exact
@@ -56,7 +56,7 @@ class DiscoveryJob:
     classifier: Classifier
     files: Files
     folders: dict[Path, str | None]  # of every image, also of those outside the sample
-    pairing: Pairing | None  # None without labels
+    pairing: FolderOrders | None  # None without labels
     names: dict[int, str]
     options: DiscoverySettings
     tally: Tally
@@ -86,7 +86,7 @@ def prepare(
     classifier = Classifier(network, layer)
     given, own = class_names(classes, classifier.classes), dict(enumerate(network.class_names or []))
     labels = sorted({name for name in folders.values() if name is not None})
-    pairing = Pairing.of(labels, given, own, classifier.classes) if labels else None
+    pairing = FolderOrders.of(labels, given, own, classifier.classes) if labels else None
 
     paths, most = sorted(folders), options.max_images or max(classifier.effort.images, FEWEST_IMAGES)
     order = np.random.default_rng(options.seed).permutation(len(paths))

@@ -94,12 +94,15 @@ def _read(source: Source, request: Request) -> Dataset:
         canvas = Canvas(
             f"{place}{slash}{path.name}", path, tally, id_maps.size_of(ids), frame, split_of[label]
         )
+        # Where objects are numbered, one without a number is a crowd. `labelIds` numbers none.
+        numbered = "instanceIds" in label.name
         for id, mask in id_maps.separate(ids):
             kind = id // 1000 if id >= 1000 else id
             if kind > _LAST:
                 canvas.skip(id, "id that is no Cityscapes class")
             else:
-                canvas.add(Region(_CLASSES.get(kind, VOID), id, mask, crowd=_FIRST_OBJECT <= id < 1000))
+                crowd = numbered and _FIRST_OBJECT <= id < 1000
+                canvas.add(Region(_CLASSES.get(kind, VOID), id, mask, crowd=crowd))
         return canvas
 
     groups = {name: group for group, members in _GROUPS.items() for name in members.values()}

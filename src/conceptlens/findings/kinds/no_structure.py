@@ -13,7 +13,12 @@ def rule(results: Results) -> Iterator[Statement]:
     best, judged = results.best.precision, (results.best.concepts["groups"] >= ENOUGH).sum()
     surely_low = best.high < best.control + 2 * LEAST_SKILL * (1 - best.control)
     if judged >= 2 and surely_low and not any(layer.learned for layer in results.layers.values()):
-        text = "The model has learned little about these labels: no layer tells them apart."
+        # Where the model's outputs are known, they say what it has learned, and may well be right.
+        text = (
+            "None of the layers that were studied tells these labels apart."
+            if results.judged
+            else "The model has learned little about these labels: no layer tells them apart."
+        )
         advice = (
             " So the layers give no sub-concepts, look-alikes or suspect labels. Check that the right "
             "weights were loaded, and see `conceptlens check` for misplaced masks."
