@@ -14,8 +14,8 @@ def of_predictions(table: pd.DataFrame, inside: LayerChanges) -> str:
     worse, better = (_among_predictions(table[table["verdict"] == each]) for each in ("worse", "better"))
     sentences = [
         _headline(worse, better) or "No regression.",
-        f"{score['measure'][0].upper()}{score['measure'][1:]} goes from {score['a']:.3f} to {score['b']:.3f} "
-        f"({score['low']:+.3f} to {score['high']:+.3f}), with {score['lost']:,} of "
+        f"The {score['measure']} goes from {score['a']:.3f} to {score['b']:.3f} "
+        f"(a change of {score['low']:+.3f} to {score['high']:+.3f}), with {score['lost']:,} of "
         f"{counted(score['objects'], 'object')} lost and {score['gained']:,} gained.",
     ]
     if worse:
@@ -25,7 +25,7 @@ def of_predictions(table: pd.DataFrame, inside: LayerChanges) -> str:
         sentences.append(
             f"The first layer that is worse is `{first}`."
             if first
-            else "No compared layer is clearly worse, so look after them first: at the head or its training."
+            else "No compared layer is clearly worse, so the cause may lie later, as in the head."
         )
     return " ".join(sentences)
 
