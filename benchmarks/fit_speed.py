@@ -17,6 +17,8 @@ from conceptlens.models.network import open_network
 
 MODELS = {"EfficientNet-B0": (EFFICIENTNET, 20, 150), "DETR": (DETR, 4, 28)}
 SIZE = (480, 640)
+# Stretched, so that both sides get the same input. `predictions_speed.py` times the whole pass.
+OPTIONS = {"images": COCO_IMAGES, "size": SIZE, "stretch": True, "predictions": "none"}
 
 
 class Enough(Exception):
@@ -48,9 +50,7 @@ def measure(model, few, many):
 
         def fit_seconds(count):
             labels = first_images(count)
-            return timed(
-                lambda: cl.fit(module, labels, fresh("speed"), images=COCO_IMAGES, size=SIZE, layers=layers)
-            )
+            return timed(lambda: cl.fit(module, labels, fresh("speed"), layers=layers, **OPTIONS))
 
         fit_seconds(few)
         turns = [

@@ -95,7 +95,7 @@ def cells(model, size, ablation, application, options):
         yield from ablations(wide, options.ablation_images)
 
         study = cl.fit(model, options.data, fresh("tables"), layers=application, **fit).using(
-            distance="euclidean"
+            distance="euclidean", exclude_same_image=False
         )
         positions = dict(zip(application[::-1], ("last", "deep", "mid"), strict=False))
         for layer in application:

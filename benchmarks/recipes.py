@@ -1,6 +1,7 @@
 """Precision@5 and IoU of the three recipes, and of the mean activation under the mask, on seven layers.
 
-The samples are the first 40, by image id, of each COCO concept that has at least 10. Failed fits count.
+The samples are per image, as in the paper: the first 40, by image id, of each COCO concept that has at
+least 10. Failed fits count.
 """
 
 from collections import defaultdict
@@ -74,7 +75,8 @@ def iou_with_fitted_threshold(study, layer):
 def main():
     labels, rows, precisions = coco_part("first-forty", first_forty), [], defaultdict(list)
     for name, (model, size, layers) in LAYERS.items():
-        options = {"images": COCO_IMAGES, "size": size, "layers": layers}
+        options = {"images": COCO_IMAGES, "size": size, "layers": layers, "per_image": True, "stretch": True}
+        options["predictions"] = "none"
         studies = {
             r: cl.fit(model, labels, fresh(r), recipe=r, **options) for r in ("released", "paper", "ridge")
         }

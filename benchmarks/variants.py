@@ -11,7 +11,8 @@ import conceptlens as cl
 
 VARIANTS = {
     "default": {},
-    "`--per-instance`": {"per_instance": True},
+    "`--per-image`": {"per_image": True},
+    "`--recipe ridge`": {"recipe": "ridge"},
     "`--combine concat`": {"combine": "concat"},
     "`--combine joint`": {"combine": "joint"},
     "`--context-free`": {"backgrounds": 3},
@@ -21,7 +22,7 @@ VARIANTS = {
 def measure(labels, options):
     out = fresh("variant")
     seconds = timed(lambda: cl.fit(EFFICIENTNET, labels, out, images=COCO_IMAGES, size=HALF_SIZE, **options))
-    study = cl.open_study(out, exclude_same_image=True)
+    study = cl.open_study(out)
     last = study.metrics(layer=study.layers[-1]).iloc[0]
     if "backgrounds" in options:
         print(study.context(study.layers[-1]).query("samples >= 20").round(2).to_string())
