@@ -25,6 +25,9 @@ HALF_SIZE = (240, 320)
 DETR = "hf:facebook/detr-resnet-50"
 STUDIES = {
     "demo": ["demo", "--no-names"],
+    "dino": ["fit", "hf:facebook/dinov2-small", COCO, "--size", "336x448"],
+    "bccd": ["fit", "timm:resnet18.a1_in1k", DATA / "bccd"],
+    "trashnet": ["fit", "timm:resnet18.a1_in1k", DATA / "trashnet"],
     "effnet": ["fit", EFFICIENTNET, COCO],
     "detr": ["fit", DETR, COCO, "--size", "480x640", "--layers", "encoder.layers.1,encoder.layers.5"],
 }

@@ -16,6 +16,7 @@ _EDGES = ndtri(np.append(0, np.linspace(0.2, 1, 17)))
 _SHARES = np.geomspace(1e-4, 0.9, 48)[:, None, None, None]
 _DISTANCES = np.linspace(0, 8, 41)[:, None, None]
 _WIDTHS = np.array([0.6, 0.7, 0.8, 0.9, 1, 1.1])[:, None]
+_IMPOSSIBLE = -20.0
 _Z = np.linspace(-4, 3, 71)
 
 
@@ -27,7 +28,7 @@ class Calibration:
     @classmethod
     def fit(cls, real: np.ndarray, faults: np.ndarray) -> "Calibration":
         if not len(real) or not len(faults):
-            return cls(np.zeros(1), np.full(1, -20.0))
+            return cls(np.zeros(1), np.full(1, _IMPOSSIBLE))
         counts = np.bincount(np.searchsorted(np.quantile(faults, ndtr(_EDGES[1:-1])), real), minlength=17)
         right = np.diff(ndtr((_EDGES + _DISTANCES) / _WIDTHS))
         expected = _SHARES * np.diff(ndtr(_EDGES)) + (1 - _SHARES) * right
@@ -41,4 +42,5 @@ class Calibration:
         return cls(np.quantile(faults, ndtr(_Z)), rising)
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
-        return np.interp(scores, self.scores, self.log_odds)
+        """A score below that of every made-up fault is no fault."""
+        return np.interp(scores, self.scores, self.log_odds, left=_IMPOSSIBLE)

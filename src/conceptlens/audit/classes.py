@@ -17,7 +17,10 @@ from conceptlens.audit.appearance import Appearance, Shapes
 from conceptlens.audit.scenes import Claims, log_shapes, strongest
 
 SHORTLIST = 12  # concepts that an object is weighed against
-PENALTY = 1.0
+PENALTY = 0.3
+#: Where concepts lie far apart, unsure evidence explains wrong labels as well as swaps do. This penalty on
+#: the entropy of p decides for the swaps.
+DECISIVENESS = 0.1
 
 
 @dataclass(frozen=True)
@@ -56,13 +59,17 @@ class ClassModel:
 
         def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
             weights, rates = parameters[:count], softmax([0, *parameters[count:]])
-            truth = softmax((flat @ weights.astype(np.float32)).reshape(choices.concepts.shape), 1)
+            logs = log_softmax((flat @ weights.astype(np.float32)).reshape(choices.concepts.shape), 1)
+            truth = np.exp(logs)
+            entropy = -(truth * logs).sum(1, keepdims=True)
             joint = truth * ways * rates[:, None, None]
             likelihood = joint.sum((0, 2)) + 1e-12
             joint /= likelihood[:, None]
-            by_weight = (truth - joint.sum(0)).ravel().astype(np.float32) @ flat + PENALTY * weights
+            by_logit = truth - joint.sum(0) - DECISIVENESS * truth * (logs + entropy)
+            by_weight = by_logit.ravel().astype(np.float32) @ flat + PENALTY * weights
             by_rate = (len(truth) * rates - joint.sum((1, 2)))[1:]
-            return PENALTY * weights @ weights / 2 - np.log(likelihood).sum(), np.append(by_weight, by_rate)
+            penalties = PENALTY * weights @ weights / 2 + DECISIVENESS * entropy.sum(dtype=float)
+            return penalties - np.log(likelihood).sum(), np.append(by_weight, by_rate)
 
         start = np.append(np.full(count, 0.3), [-4, -4])
         # Some labels are always wrong, also where the other folds show none.

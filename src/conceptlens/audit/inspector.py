@@ -22,6 +22,7 @@ from conceptlens.audit.proposals import PredictionScorer, Realness, peak_scores,
 from conceptlens.audit.scenes import FOLDS, Cells, Claims, Objects, Scene, log_shapes
 
 LOWEST_SCORE = 0.05  # of a prediction that is proposed
+HIGHEST_ODDS = 0.15  # of one kind of fault against a right label, before any evidence
 MOST_PEAKS = 60  # in an image, and two more for each label
 
 
@@ -97,7 +98,9 @@ class Inspector:
         log_odds, suggested = models.classes.judge(choices)
         log_likelihoods = models.placement.log_likelihoods(inputs)
         scores = fault_scores(log_likelihoods)
-        misplaced, on_nothing = expit(self.misplaced(scores[:, 0])), expit(self.on_nothing(scores[:, 1]))
+        calibrated = np.column_stack([self.misplaced(scores[:, 0]), self.on_nothing(scores[:, 1])])
+        # A small data set leaves the calibration vague, but faults are never the rule.
+        misplaced, on_nothing = expit(np.minimum(calibrated, scores + np.log(HIGHEST_ODDS))).T
         # The class model takes for granted that the box holds an object.
         swapped = expit(log_odds) * (1 - misplaced) * (1 - on_nothing)
         return LabelVerdicts(swapped, misplaced, on_nothing, suggested, log_likelihoods)
@@ -107,7 +110,7 @@ class Inspector:
         models = self.folds[scene.fold]
         peaks = models.looks.peaks(scene, cells)
         predictions, inputs = models.predictions(scene, cells)
-        parts = [replace(peaks.objects, scores=self.real_peaks(peaks.objects))[peaks.replaces < 0]]
+        parts = [replace(peaks.objects, scores=self.real_peaks.of_peaks(peaks.objects))[peaks.replaces < 0]]
         if len(inputs):
             scored = replace(predictions.objects, scores=self.scorers[scene.fold](inputs))
             parts.append(replace(scored, scores=self.real_predictions(scored))[predictions.replaces < 0])
@@ -144,7 +147,8 @@ def train(
         for column, kind in enumerate((made_up.MISPLACED, made_up.ON_NOTHING))
     )
     found, matched = zip(*peaks, strict=True)
-    real_peaks = Realness.fit(Objects.joined(*found), np.concatenate(matched), np.bincount(labels.concepts))
+    counts = np.bincount(labels.concepts, minlength=len(families))
+    real_peaks = Realness.fit(Objects.joined(*found), np.concatenate(matched), counts)
     scorers, real_predictions = _fit_scorers(scenes, cells_of, models)
     return Inspector(models, scorers, misplaced, on_nothing, real_peaks, real_predictions)
 
@@ -196,4 +200,5 @@ def _fit_scorers(
     for fold, scorer in enumerate(scorers):
         scores[folds == fold] = scorer(inputs[folds == fold])
     found = replace(Objects.joined(*objects), scores=scores)
-    return scorers, Realness.fit(found, matched, np.bincount(np.concatenate(labelled)))
+    counts = np.bincount(np.concatenate(labelled), minlength=len(models[0].classes.families))
+    return scorers, Realness.fit(found, matched, counts)

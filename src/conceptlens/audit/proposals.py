@@ -105,24 +105,30 @@ class Realness:
     """
 
     calibration: Calibration
-    matched_scores: dict[int, np.ndarray]  # by concept, rising
-    trust: dict[int, float]  # by concept: from 0 at a recall of 0.75 to 1 at 0.85
+    matched_scores: dict[int, np.ndarray]  # rising, for each concept with enough of them
+    recalls: np.ndarray  # K: the share of each concept's labels that a proposal matches
 
     @classmethod
     def fit(cls, found: Objects, matched: np.ndarray, label_counts: np.ndarray) -> "Realness":
-        scores, trust = {}, {}
-        for concept, count in enumerate(np.bincount(found.concepts[matched])):
-            if count >= ENOUGH_MATCHES:
-                scores[concept] = np.sort(found.scores[matched & (found.concepts == concept)])
-                trust[concept] = float(np.interp(count / label_counts[concept], (0.75, 0.85), (0, 1)))
-        enough = matched if matched.sum() >= ENOUGH_MATCHES else np.zeros_like(matched)
-        return cls(Calibration.fit(found.scores[~matched], found.scores[enough]), scores, trust)
+        counts = np.bincount(found.concepts[matched], minlength=len(label_counts))
+        scores = {
+            int(concept): np.sort(found.scores[matched & (found.concepts == concept)])
+            for concept in np.flatnonzero(counts >= ENOUGH_MATCHES)
+        }
+        enough = matched & (matched.sum() >= ENOUGH_MATCHES)
+        calibration = Calibration.fit(found.scores[~matched], found.scores[enough])
+        return cls(calibration, scores, counts / (label_counts + 2))
 
     def __call__(self, found: Objects) -> np.ndarray:
         probabilities = expit(self.calibration(found.scores))
-        for concept in self.trust.keys() & set(found.concepts.tolist()):
+        for concept in self.matched_scores.keys() & set(found.concepts.tolist()):
             here, known = found.concepts == concept, self.matched_scores[concept]
             ranks = np.interp(found.scores[here], known, np.linspace(0, 1, len(known)))
-            believed = self.trust[concept] * np.interp(ranks, (0, 0.1, 0.2, 1), (0, 0.6, 0.8, 0.99))
+            trust = np.interp(self.recalls[concept], (0.75, 0.85), (0, 1))
+            believed = trust * np.interp(ranks, (0, 0.1, 0.2, 1), (0, 0.6, 0.8, 0.99))
             probabilities[here] = np.maximum(probabilities[here], believed)
         return probabilities
+
+    def of_peaks(self, found: Objects) -> np.ndarray:
+        """Where the centre detector misses many labels, its peaks are bad boxes on labelled objects."""
+        return self(found) * np.interp(self.recalls[found.concepts], (0.2, 0.5, 0.75), (0, 0.1, 1))

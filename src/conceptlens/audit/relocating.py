@@ -7,7 +7,7 @@ from scipy.special import expit, logsumexp, softmax
 
 from conceptlens.audit import boxes as geometry
 from conceptlens.audit.inspector import FoldModels
-from conceptlens.audit.made_up import MISPLACED, ON_NOTHING
+from conceptlens.audit.made_up import MISPLACED, ON_NOTHING, RIGHT
 from conceptlens.audit.scenes import Cells, Claims, Objects, Scene
 
 FEWEST_LABELS = 3  # that tell a fault of the image from faults of its objects
@@ -60,7 +60,7 @@ def image_fault(
     models: FoldModels, scene: Scene, cells: Cells, log_likelihoods: np.ndarray
 ) -> ImageFault | None:
     """Whether nearly all labels are wrong together. `log_likelihoods` are theirs."""
-    before = wrongness(log_likelihoods).clip(-4, 4)
+    before = (logsumexp(np.delete(log_likelihoods, RIGHT, 1), 1) - np.log(3)).clip(-4, 4)
     if len(before) < FEWEST_LABELS or before.mean() < 0.7 or np.mean(before > 0) < 0.7:
         return None
     probes = scene.labels[np.argsort(-geometry.sides(scene.labels.boxes).prod(1), kind="stable")[:PROBES]]
@@ -80,4 +80,8 @@ def image_fault(
     if mended.min() < -0.7:
         return ImageFault(probability, softmax(-8 * mended) @ shifts)
     on_nothing = log_likelihoods[:, ON_NOTHING] > np.maximum(log_likelihoods[:, MISPLACED], 0)
-    return ImageFault(probability, None) if on_nothing.mean() >= 0.4 else None
+    # Odd objects of one concept beside a sound label of another are no sign of another image.
+    by_concept = [
+        before[scene.labels.concepts == concept].mean() for concept in np.unique(scene.labels.concepts)
+    ]
+    return ImageFault(probability, None) if on_nothing.mean() >= 0.4 and np.mean(by_concept) >= 1 else None
