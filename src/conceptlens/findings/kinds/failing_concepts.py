@@ -9,8 +9,6 @@ from conceptlens.findings.finding import Kind, Statement, Tiles
 from conceptlens.findings.results import Results
 from conceptlens.wording import joined, listing
 
-SMALLER = 4  # how many times smaller than the found objects the missed ones are before it is said
-
 
 def rule(results: Results) -> Iterator[Statement]:
     if (evaluation := results.evaluation) is None:
@@ -46,16 +44,10 @@ def _missed_objects(evaluation: Evaluation, concept: str) -> tuple[str, str]:
     detail = _against_others(evaluation, concept)
     if parts := [f"{count:,} {cause}" for cause, count in causes.items() if count]:
         detail += f" The misses include {joined(parts)}."
-    typical = evaluation.objects.loc[~evaluation.objects["missed"], "area"].median()
     if not evaluation.detections["concept"].eq(concept).any():
         return (
             text,
             f"{detail} It never detects `{concept}`: check its class names and training labels.",
-        )
-    if SMALLER * (area := objects.loc[missed, "area"].median()) < typical:
-        return text, (
-            f"{detail} They are small: half of them cover under {area:.2%} of their image. Try a larger "
-            "input size, and collect more examples like these."
         )
     return text, f"{detail} Collect more examples like these."
 

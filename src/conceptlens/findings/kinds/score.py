@@ -7,6 +7,7 @@ from conceptlens.failures.summary import lowest_concepts, training_and_other_spl
 from conceptlens.failures.wording import TASKS, score_text, share_text
 from conceptlens.findings.finding import Kind, Shares, Statement
 from conceptlens.findings.results import Results
+from conceptlens.stats.significance import ENOUGH
 from conceptlens.wording import counted, joined
 
 
@@ -23,7 +24,10 @@ def rule(results: Results) -> Iterator[Statement]:
         detail = f"On all {images} together, it is {score_text(evaluation)}. {detail}"
     lowest = lowest_concepts(evaluation)
     bars = [(each.concept, each.value, score_text(evaluation, each.value)) for each in lowest.itertuples()]
-    yield Statement(text, detail, Shares(bars, f"Lowest {words.concept_score}") if len(bars) > 1 else None)
+    title = f"Lowest {words.concept_score}"
+    if evaluation.concepts["objects"].min() < ENOUGH <= lowest["objects"].min():
+        title += f", among concepts with {ENOUGH} {words.object}s or more"
+    yield Statement(text, detail, Shares(bars, title) if len(bars) > 1 else None)
 
 
 def _counts(evaluation: Evaluation) -> str:

@@ -21,7 +21,7 @@ export function verdict(row) {
   const tone = found === objects.length ? "good" : "bad";
   if (objects.length > 1) return { text: `${found} of ${objects.length} found`, tone };
   const [{ takenFor, outcome, error, box, iou }] = objects;
-  const cause = task === "segmentation" ? `, IoU ${fixed(iou)}` : box && { location: ": bad box", miss: ": low score" }[error];
+  const cause = task === "segmentation" ? `, IoU ${fixed(iou)}` : box && { location: ": bad box", miss: ": unsure" }[error];
   return { text: takenFor ? `taken for ${takenFor}` : outcome + (cause ?? ""), tone };
 }
 
