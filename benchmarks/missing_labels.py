@@ -127,7 +127,7 @@ def scores(head: nn.Module) -> dict:
             ((heat == functional.max_pool2d(heat, 3, 1, 1)) & (heat > 0.03)).nonzero().tolist()
         ):
             offset, size = output[-4:, y, x].numpy().reshape(2, 2)
-            box = geometry.around(offset + [x, y], np.exp(size)) * STRIDE
+            box = geometry.around(offset + np.array([x, y]), np.exp(size)) * STRIDE
             lines.append((image, names[concept], heat[concept, y, x].item(), box))
     found = pd.DataFrame(lines, columns=["image", "concept", "score", "box"])
     result = {

@@ -53,8 +53,9 @@ class LabelChecks(StudyBase):
         first(self._of(concept, as_table([])), top)  # refuses a mistake before the long work
         found = self.label_check(layer, **options)
         chosen = found.select(kind)
-        table = first(self._of(concept, as_table(chosen).assign(row=suspect_rows(self.folder, chosen))), top)
-        table = table.reset_index(drop=True)
+        also = [[each.suggested] if each.kind == "twice" else [] for each in chosen]
+        table = as_table(chosen).assign(also_labelled=also, row=suspect_rows(self.folder, chosen))
+        table = first(self._of(concept, table), top).reset_index(drop=True)
         table.attrs["notes"] = found.notes
         return table
 

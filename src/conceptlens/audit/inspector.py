@@ -23,7 +23,7 @@ from conceptlens.audit.scenes import FOLDS, Cells, Claims, Objects, Scene, log_s
 
 LOWEST_SCORE = 0.05  # of a prediction that is proposed
 HIGHEST_ODDS = 0.15  # of one kind of fault against a right label, before any evidence
-MOST_PEAKS = 60  # in an image, and two more for each label
+PEAKS, MOST_PEAKS = 60, 800  # in an image: the first, and two more for each label, up to the second
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Looks:
         return choices, placement_inputs(claims, evidence, self.concept_vectors)
 
     def peaks(self, scene: Scene, cells: Cells) -> Claims:
-        found = self.detector.detect(cells, MOST_PEAKS + 2 * len(scene.labels))
+        found = self.detector.detect(cells, min(PEAKS + 2 * len(scene.labels), MOST_PEAKS))
         claims = proposals(scene, cells, found, crowded=False)
         return replace(claims, objects=replace(claims.objects, scores=peak_scores(claims)))
 
