@@ -1,6 +1,6 @@
-"""How often does `compare` catch one concept's recall falling by 20 points, and how often does it cry wolf?
+"""How often does `compare` catch one concept's recall falling by 20 points, and how often is it wrong?
 
-    python benchmarks/gate.py [classifiers] [detectors]
+    python benchmarks/gate.py [classifiers] [detectors] [fifty]
 
 A trial makes two models that are equally good: each gets a share of the objects right that the other gets
 wrong. For a fall, B also loses ten more of one concept's 50 objects.
@@ -16,13 +16,14 @@ from judging import class_truth
 from conceptlens.data.formats import open_dataset
 from conceptlens.failures.compare.paired import compare_evaluations
 from conceptlens.failures.compare.predictions import evaluate_both
+from conceptlens.failures.evaluation import BOX
 from conceptlens.failures.predicted import PredictedClasses
 from conceptlens.failures.readers import read_predictions
 from conceptlens.failures.scores import evaluate
 from conceptlens.failures.truth import of_dataset
 
 OBJECTS, LOST, TOLERANCE = 50, 10, 0.02
-CLASSIFIER_TRIALS, DETECTOR_TRIALS = 60, 30
+CLASSIFIER_TRIALS, DETECTOR_TRIALS, FIFTY_TRIALS = 60, 30, 15
 
 
 def worse(truth, a, b, seed):
@@ -74,52 +75,71 @@ def classifiers():
     table(lines)
 
 
-def detectors():
-    """DETR's own detections on COCO, twice: each with other noise on scores and boxes, and B's rescaled."""
+def detr_on_coco():
     from trained_models import coco_val, detr_results
 
     truth = of_dataset(open_dataset(coco_val(), images=COCO_IMAGES))
     detr = read_predictions(truth, detr_results())
-    detr = replace(detr, table=detr.table[detr.table["score"] > 0.2].reset_index(drop=True))
+    return truth, replace(detr, table=detr.table[detr.table["score"] > 0.2].reset_index(drop=True))
+
+
+def variants(detr, rng):
+    """The same detections twice, each with other noise on boxes and scores, and B's scores rescaled."""
+    for power in (1, 2):
+        boxes = detr.table[BOX].to_numpy()
+        boxes = boxes + 0.02 * np.tile(boxes[:, 2:] - boxes[:, :2], 2) * rng.normal(size=boxes.shape)
+        odds = detr.table["score"] / (1.0001 - detr.table["score"]) * np.exp(rng.normal(0, 0.5, len(boxes)))
+        columns = dict(zip(BOX, boxes.T, strict=True))
+        yield replace(detr, table=detr.table.assign(score=(odds / (1 + odds)) ** power, **columns))
+
+
+def caught(truth, detr, concept, seed):
+    rng = np.random.default_rng(seed)
+    a, b = variants(detr, rng)
+    objects = evaluate_both(truth, a, b)[1].objects
+    objects = objects[objects["concept"] == concept]
+    lost = objects[~objects["missed"]].sample(round(0.2 * len(objects)), random_state=rng)
+    return concept in worse(truth, a, replace(b, table=b.table[~b.table["score"].isin(lost["score"])]), seed)
+
+
+def detectors():
+    """False alarms, and falls of the three concepts that are nearest to 50 objects."""
+    (truth, detr), seeds = detr_on_coco(), range(DETECTOR_TRIALS)
     concepts = evaluate(truth, detr).concepts
     concepts = concepts[concepts["found"] >= 0.4 * concepts["objects"]]
     concepts = concepts.iloc[(concepts["objects"] - OBJECTS).abs().argsort()[:3]]
+    alarms = sum(bool(worse(truth, *variants(detr, np.random.default_rng(seed)), seed)) for seed in seeds)
+    count = sum(caught(truth, detr, concepts["concept"].iat[seed % 3], seed) for seed in seeds)
+    names = ", ".join(f"{each.concept} ({each.objects})" for each in concepts.itertuples())
+    table([{"Falls in": names, "Trials": len(seeds), "False alarms": alarms, "Caught": count}])
 
-    def variant(rng, power):
-        boxes = detr.table[["x0", "y0", "x1", "y1"]].to_numpy()
-        boxes = boxes + 0.02 * np.tile(boxes[:, 2:] - boxes[:, :2], 2) * rng.normal(size=boxes.shape)
-        odds = detr.table["score"] / (1.0001 - detr.table["score"]) * np.exp(rng.normal(0, 0.5, len(boxes)))
-        columns = dict(zip(["x0", "y0", "x1", "y1"], boxes.T, strict=True))
-        return replace(detr, table=detr.table.assign(score=(odds / (1 + odds)) ** power, **columns))
 
-    alarms, caught, flipped = 0, 0, []
-    for seed in range(DETECTOR_TRIALS):
-        rng = np.random.default_rng(seed)
-        a, b = variant(rng, 1), variant(rng, 2)
-        alarms += bool(worse(truth, a, b, seed))
-        before, after = (each.objects for each in evaluate_both(truth, a, b))
-        flipped.append((before["missed"] != after["missed"]).mean() / 2)
-        concept, count = concepts[["concept", "objects"]].iloc[seed % len(concepts)]
-        lost = after[(after["concept"] == concept) & ~after["missed"]].sample(
-            round(0.2 * count), random_state=rng
-        )
-        kept = ~b.table["score"].isin(lost["score"])
-        caught += concept in worse(truth, a, replace(b, table=b.table[kept]), seed)
+def fifty():
+    """No concept has 50 objects. So 50 persons, from images with up to three, become a concept."""
+    truth, detr = detr_on_coco()
+    counts = truth.regions.query("concept == 'person' and not crowd")["image"].value_counts(sort=False)
+    counts = counts[counts <= 3]
+    counts = counts[counts.cumsum() <= OBJECTS]
+
+    def renamed(lines):
+        chosen = (lines["concept"] == "person") & lines["image"].isin(counts.index)
+        return lines.assign(concept=lines["concept"].mask(chosen, "fifty"))
+
+    truth = replace(truth, regions=renamed(truth.regions))
+    detr = replace(detr, table=renamed(detr.table), concepts=detr.concepts | {"fifty"})
+    count = sum(caught(truth, detr, "fifty", seed) for seed in range(FIFTY_TRIALS))
     table(
         [
             {
-                "Concepts that fall": ", ".join(
-                    f"{each.concept} ({each.objects})" for each in concepts.itertuples()
-                ),
-                "Flips each way": f"{np.mean(flipped):.1%}",
-                "False alarms": f"{alarms} of {DETECTOR_TRIALS}",
-                "Caught": f"{caught} of {DETECTOR_TRIALS}",
+                "Falls in": f"{counts.sum()} persons in {len(counts)} images",
+                "Trials": FIFTY_TRIALS,
+                "Caught": count,
             }
         ]
     )
 
 
 if __name__ == "__main__":
-    for part in (classifiers, detectors):
+    for part in (classifiers, detectors, fifty):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()

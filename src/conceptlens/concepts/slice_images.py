@@ -36,13 +36,13 @@ def rank_images(
     rows = _members(folder, query)
     measure = query.measure and f"image {query.measure.split()[-1]}"
     measure = measure if query.measure in COLUMNS else None
-    if not len(rows) and not measure:
+    filters, tally = dict(_filters(folder, rows)), Tally()
+    if not filters and not measure:
         raise ConceptLensError(
             f"The slice “{query.title}” has no sample in {folder.path}, and no look to go by. "
             "Use the study that it was found in, or another slice."
         )
     share = max(float(folder.samples["area"].iloc[rows].mean()), SMALLEST_SHARE) if len(rows) else 1.0
-    filters, tally = dict(_filters(folder, rows)), Tally()
     paths, by_layers, by_look = [], [], []
     files = list(_files(folder, images, tally))
     with reopen(folder, options) as network:
