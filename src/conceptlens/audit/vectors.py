@@ -104,16 +104,17 @@ def check_samples(labels: StudyLabels, space: Space, predicted: PredictedClasses
         others = np.setdiff1d(labels.in_image[images[at]], own[at])
         beneath = labels.boxes[others[labels.concepts[others] == suggested[at]]]
         lies_on = geometry.inside(labels.boxes[own[at]], beneath).max(initial=0) >= 0.5
-        yield labels.suspect(
-            "class",
-            "repaint" if labels.folder.data.kind == "semantic" else "relabel",
-            images[at],
-            own[at],
-            expit(log_odds[at]),
-            suggested=suggested[at],
-            may_be_likely=labels.group_counts[concepts[at]] >= ENOUGH and not lies_on,
-            evidence=("layers", "predictions") if extra else ("layers",),
-        )
+        for label in own[at]:  # several, where a sample is all of a concept's objects in an image
+            yield labels.suspect(
+                "class",
+                "repaint" if labels.folder.data.kind == "semantic" else "relabel",
+                images[at],
+                [label],
+                expit(log_odds[at]),
+                suggested=suggested[at],
+                may_be_likely=labels.group_counts[concepts[at]] >= ENOUGH and not lies_on,
+                evidence=("layers", "predictions") if extra else ("layers",),
+            )
 
 
 def _of_predictions(
