@@ -17,12 +17,12 @@ from conceptlens.audit.appearance import Appearance, Shapes
 from conceptlens.audit.calibration import Calibration
 from conceptlens.audit.centres import CentreDetector, fit_centre_detectors
 from conceptlens.audit.classes import Choices, ClassModel, evidence_of_claims
-from conceptlens.audit.placement import PlacementModel, fault_scores, placement_inputs
+from conceptlens.audit.placement import FAULT_RATE, PlacementModel, fault_scores, placement_inputs
 from conceptlens.audit.proposals import PredictionScorer, Realness, peak_scores, prediction_inputs, proposals
 from conceptlens.audit.scenes import FOLDS, Cells, Claims, Objects, Scene, log_shapes
 
 LOWEST_SCORE = 0.05  # of a prediction that is proposed
-HIGHEST_ODDS = 0.15  # of one kind of fault against a right label, before any evidence
+FAULT_RATES = (0.01, 0.1)  # the lowest and the highest that one kind of fault is taken to have
 PEAKS, MOST_PEAKS = 60, 800  # in an image: the first, and two more for each label, up to the second
 
 
@@ -99,8 +99,9 @@ class Inspector:
         log_likelihoods = models.placement.log_likelihoods(inputs)
         scores = fault_scores(log_likelihoods)
         calibrated = np.column_stack([self.misplaced(scores[:, 0]), self.on_nothing(scores[:, 1])])
-        # A small data set leaves the calibration vague, but faults are never the rule.
-        misplaced, on_nothing = expit(np.minimum(calibrated, scores + np.log(HIGHEST_ODDS))).T
+        # The calibration can be vague, but faults are neither unheard of nor the rule.
+        lowest, highest = (scores + np.log(rate / FAULT_RATE) for rate in FAULT_RATES)
+        misplaced, on_nothing = expit(calibrated.clip(np.minimum(lowest, 0), highest)).T
         # The class model takes for granted that the box holds an object.
         swapped = expit(log_odds) * (1 - misplaced) * (1 - on_nothing)
         return LabelVerdicts(swapped, misplaced, on_nothing, suggested, log_likelihoods)

@@ -83,7 +83,7 @@ class PlacementModel:
 
 
 def fault_scores(log_likelihoods: np.ndarray) -> np.ndarray:
-    """n × 2: how much more a claim looks misplaced, and on nothing, than anything else."""
+    """n × 2: the log odds that a claim is misplaced, and on nothing, if each fault has `FAULT_RATE`."""
     weighed = log_likelihoods + np.log(np.where(np.arange(4) == RIGHT, 1, FAULT_RATE))
     rivals = [logsumexp(np.delete(weighed, kind, 1), 1) for kind in (MISPLACED, ON_NOTHING)]
     return weighed[:, [MISPLACED, ON_NOTHING]] - np.column_stack(rivals)
