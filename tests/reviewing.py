@@ -20,7 +20,7 @@ def suspect(folder, kind, image, *boxes, **fields):
     ]
     usual = {
         "id": suspect_id(kind, line.image, line.digest, labels),
-        "annotation_ids": tuple(str(each.annotation_id) for each in found),
+        "annotation_ids": tuple(each.annotation_id for each in found),
         "concept": labels[0][0],
         "suggested": labels[1][0] if kind == "twice" else None,
         "box": labels[0][1],

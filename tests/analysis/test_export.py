@@ -80,15 +80,15 @@ def test_csv_loses_no_digit_and_holds_no_formula(study, folder, tmp_path, monkey
 def test_the_suspects_open_as_coco(study, folder, tmp_path):
     path = study.export(tmp_path / "suspects.json")
     coco = COCO(path)
-    assert list(coco.anns) == [WRONG + 1, TWICE[0] + 1, TWICE[1] + 1]
-    wrong, double, _ = coco.anns.values()
+    assert list(coco.anns) == [WRONG + 1, TWICE[1] + 1, TWICE[0] + 1]
+    wrong, _, double = coco.anns.values()
     assert coco.cats[wrong["category_id"]]["name"] == NAMES[0] and len(coco.cats) == 3
     assert wrong["attributes"]["suggested"] == NAMES[TRUE[WRONG]]
     assert double["attributes"]["also_labelled"] == NAMES[TRUE[TWICE[1]]]
     assert (wrong["image_id"], wrong["bbox"], wrong["area"]) == (WRONG, [3, 5, 37, 25], 37 * 25)
     np.testing.assert_array_equal(masks.decode(coco.annToRLE(wrong)), masks.decode(folder.mask(WRONG)))
     assert [len(image.regions) for image in open_dataset(path, images=folder.root).scan(Tally())] == [1, 2]
-    assert len(COCO(study.export(path, top=20)).anns) in (20, 21, 22)
+    assert list(COCO(study.export(path, top=1)).anns) == [WRONG + 1]
 
 
 @pytest.mark.parametrize(("own", "exported"), [([7, 3, 20], [7, 3, 20]), ([0, 1, 2], [1, 2, 3])])

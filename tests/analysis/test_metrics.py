@@ -10,7 +10,6 @@ from scipy import stats
 from conceptlens.analysis import distances, metrics
 from conceptlens.analysis.outliers import distance_scores, log_likelihoods
 from conceptlens.analysis.pairs import all_pairs
-from conceptlens.audit.suspects import suspects
 from conceptlens.stats.indexing import stratified
 from conceptlens.stats.intervals import MUTUAL, mean_interval, p_positive, share_interval, wilson
 
@@ -129,30 +128,6 @@ def test_chance_levels_are_those_of_a_random_order():
     shuffled = [metrics.overlap_matrix(all_pairs(rng.random((34, 4)), labels), labels) for _ in range(300)]
     expected = metrics.chance_overlap_matrix(labels, 3, metrics.candidates(labels)[0])
     assert_allclose(np.mean(shuffled, axis=0), expected, atol=0.04)
-
-
-@pytest.mark.parametrize("seed", [2, 4])
-def test_suspect_scores_compare_cosines_to_centroids(seed):
-    vectors, labels, _ = awkward(seed)
-    units, n = vectors / np.linalg.norm(vectors, axis=1, keepdims=True), len(labels)
-    touching = np.array([(i, i + 1) for i in range(0, n - 1, 2) if labels[i] != labels[i + 1]])
-    iou = np.linspace(0.1, 0.9, n)
-    found = suspects(vectors, labels, distances.neighbours(vectors, 5)[0], touching, iou)
-
-    def cosine(i, label):
-        total = units[(labels == label) & (np.arange(n) != i)].sum(0)
-        return units[i] @ total / np.linalg.norm(total)
-
-    for i, own in enumerate(labels):
-        if np.sum(labels == own) == 1:
-            assert np.isnan(found.scores[i])
-            continue
-        leads = {b: cosine(i, b) - cosine(i, own) for b in set(labels) - {own}}
-        if i in touching:
-            leads[labels[i ^ 1]] = min(leads[labels[i ^ 1]], leads[labels[i ^ 1]] / 2)
-        lead = max(leads.values())
-        assert found.suggested[i] == max(leads, key=leads.get)
-        assert found.scores[i] == pytest.approx(lead * min(1, iou[i] / 0.25) if lead > 0 else lead, abs=1e-5)
 
 
 def test_likelihood_leaves_the_point_out():

@@ -40,7 +40,9 @@ def planted(folder):
         suspect(folder, "class", 0, SWAPPED, suggested="vélo"),
         suspect(folder, "box", 0, MOVED, box=(30, 0, 40, 6)),
         suspect(folder, "spurious", 0, ON_NOTHING),
-        replace(twice, annotation_ids=twice.annotation_ids[::-1], concept="vélo", suggested="car"),
+        replace(
+            twice, annotation_ids=tuple(sorted(twice.annotation_ids)[::-1]), concept="vélo", suggested="car"
+        ),
         suspect(folder, "box", 1, *SHIFTED, action="shift", cause="shifted image", shift=(-3, 2)),
         suspect(folder, "missing", 1, suggested="car", box=(32, 14, 40, 20)),
     ]

@@ -69,8 +69,8 @@ def test_each_finding_leads_to_its_evidence(page, planted_study):
     evidence = {
         "weak spot": (".target", "against 12% of the others"),
         "confusion": (".target", f"{SCRIPT} and {LINK}"),
-        "suspect labels": (".case:visible", f"Labelled {FORMULA}, looks like car"),
-        "labelled twice": (".target", f"annotations 2 and {6 * EACH - 1}"),
+        "suspect labels": ("#question", f"{FORMULA} → car"),
+        "labelled twice": ("#verdict", f"annotations {6 * EACH - 1} and 2"),
         "sub-concepts": (".target", "car: parked"),
         "best layer": ("#layer-table", "<b>late</b> best"),
     }
@@ -111,8 +111,7 @@ def test_the_map_previews_lassoes_and_downloads(page, planted_study):
 
 def test_a_sample_shows_its_mask_projection_and_neighbours(page, planted_study):
     results = planted_study[1]
-    visit(page, "Labels")
-    page.locator(".case:visible .tile").first.click()
+    page.locator(".finding .tile[data-row='0']").first.click()
     assert drawer_rows(page) == results.best.neighbours[0, :8].tolist()
 
     # The box of row 0 spans x from 20 to 60 of 128, and y from 10 to 50 of 96.
@@ -121,6 +120,8 @@ def test_a_sample_shows_its_mask_projection_and_neighbours(page, planted_study):
     inside, outside = pixel(page, "#projection", 40 / 128, 30 / 96), pixel(page, "#projection", 0.9, 0.9)
     assert inside[0] > inside[2] and outside[0] < 130
 
+    visit(page, "Outliers")
+    page.locator(".outliers:visible .tile[data-row='0']").click()
     page.locator("#layer").select_option(label="early")
     assert drawer_rows(page) == results.layers["early"].neighbours[0, :8].tolist()
     page.locator("#neighbours .tile").first.click()

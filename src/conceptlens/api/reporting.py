@@ -82,14 +82,16 @@ class Reporting(StudyBase):
         Args:
             layer: By default, a table has every layer and a COCO file the best.
             analysis: Whether a table has sub-concepts and map coordinates.
-            top: The number of suspects in a COCO file. By default, those beyond doubt.
+            top: The number of suspects in a COCO file. By default, the likely ones.
         """
         from conceptlens.analysis.export import export_loces
+        from conceptlens.audit.check import check_study
         from conceptlens.audit.coco_export import export_suspects
 
         output = self.folder.output(path, (".parquet", ".csv", ".json"), overwrite)
         if output.suffix == ".json":
-            export_suspects(self.spaces[layer], output, top)
+            found = check_study(self.spaces, {"names": True}, self.model, layer)
+            export_suspects(self.folder, found, output, top)
         elif top is not None:
             raise ConceptLensError(
                 "--top is for suspect annotations. Export to a .json file, or leave it out."

@@ -54,8 +54,8 @@ def read_decisions(path: Path) -> list[Decision]:
 
 def parse_decisions(content: Any, name: str = "the decisions") -> list[Decision]:
     """Each suspect once, in the order given."""
-    is_download = isinstance(content, Mapping) and content.get("format") == FORMAT
-    if is_download and content.get("version") != VERSION:
+    is_download = isinstance(content, Mapping) and "decisions" in content
+    if is_download and str(content.get("version", VERSION)) not in (f"{VERSION}", f"{VERSION}.0"):
         raise ConceptLensError(
             f"{name} has version {shown(content.get('version'))}, and this release reads version {VERSION}. "
             "Upgrade conceptlens."

@@ -9,6 +9,7 @@ from pathlib import PureWindowsPath
 import numpy as np
 
 from conceptlens.audit.decisions import Decision
+from conceptlens.audit.labels import as_box
 from conceptlens.audit.rejected import SAME_OBJECT, overlap
 from conceptlens.audit.result import KINDS, Suspect, suspect_id
 from conceptlens.data.dataset import Box, LabelledImage, Region
@@ -78,7 +79,7 @@ class LabelsNow:
             return region.concept == suspect.concept and (in_place or _names(suspect, image, [region]))
 
         meant = list(filter(is_meant, image.regions))
-        same_id = [region for region in meant if str(region.id) == suspect.annotation_ids[0]]
+        same_id = [region for region in meant if str(region.id) == str(suspect.annotation_ids[0])]
         if not same_id and len(meant) != 1:
             raise _Outdated(f"annotation {suspect.annotation_ids[0]} is no longer this `{suspect.concept}`")
         return (same_id or meant)[:1]
@@ -87,17 +88,16 @@ class LabelsNow:
         by_id = defaultdict(list)
         for region in image.regions:
             by_id[str(region.id)].append(region)
-        found = [by_id[id].pop(0) for id in suspect.annotation_ids if by_id[id]]
-        if len(found) < len(suspect.annotation_ids) or not _names(suspect, image, found):
-            raise _Outdated(
-                f"annotations {', '.join(suspect.annotation_ids[:4])} are no longer what they were"
-            )
+        ids = list(map(str, suspect.annotation_ids))
+        found = [by_id[id].pop(0) for id in ids if by_id[id]]
+        if len(found) < len(ids) or not _names(suspect, image, found):
+            raise _Outdated(f"annotations {', '.join(ids[:4])} are no longer what they were")
         return found
 
 
 def _names(suspect: Suspect, image: LabelledImage, regions: Sequence[Region]) -> bool:
     """A suspect's id is a hash of its labels' content."""
-    labels = [(region.concept, box_of(region)) for region in regions]
+    labels = [(region.concept, as_box(box_of(region))) for region in regions]
     return suspect.id == suspect_id(suspect.kind, image.name, image.digest, labels)
 
 

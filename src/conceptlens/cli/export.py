@@ -25,7 +25,7 @@ def export(
         bool, Option("--analysis/--no-analysis", help="Add sub-concepts and map coordinates to a table.")
     ] = True,
     top: Annotated[
-        int | None, Option(min=1, help="For .json: the most suspect samples. Default: those beyond doubt.")
+        int | None, Option(min=1, help="For .json: this many suspects. Default: the likely ones.")
     ] = None,
     overwrite: Overwrite = False,
     json: Json = False,

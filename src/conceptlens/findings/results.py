@@ -1,10 +1,8 @@
 """Everything that a report shows, gathered from the features into one immutable value."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from types import MappingProxyType
 from typing import Any
 
 from pandas import DataFrame
@@ -14,7 +12,6 @@ from conceptlens.analysis.results import Analysis
 from conceptlens.analysis.space import Spaces
 from conceptlens.audit.check import check_labels
 from conceptlens.audit.result import Suspects
-from conceptlens.audit.tables import suspect_table
 from conceptlens.audit.twice import labelled_twice
 from conceptlens.failures.choice import check_predictions
 from conceptlens.failures.evaluation import Evaluation
@@ -35,7 +32,6 @@ class Results(Analysis):
 
     folder: StudyFolder
     label_check: Suspects
-    suspects: Mapping[str, DataFrame]  # for each layer, as `suspect_table` gives it
     # Regions that carry two labels, whatever the layer. Columns: row, other_row, concept, other,
     # annotation_id, other_annotation_id, iou.
     labelled_twice: DataFrame
@@ -102,7 +98,6 @@ def gather(spaces: Spaces, options: ResultOptions | None = None, model: Any = No
         **vars(analysis),
         folder=folder,
         label_check=label_check,
-        suspects=MappingProxyType({layer: suspect_table(spaces[layer]) for layer in folder.layers}),
         labelled_twice=labelled_twice(folder),
         judged=judged,
         predictions_missing=predictions_missing,

@@ -11,10 +11,12 @@ from scipy.spatial.distance import squareform
 
 from conceptlens.analysis.hierarchy import Tree
 from conceptlens.analysis.results import Dendrogram, LayerResults
+from conceptlens.audit.check import suspect_rows
 from conceptlens.findings.results import Results
 from conceptlens.report.palette import COLOURS, GREY
 from conceptlens.report.pictures import Pictures, projections
 from conceptlens.report.privacy import file_name
+from conceptlens.report.review import Review
 from conceptlens.report.selection import CONCEPTS, NEIGHBOURS, ShownSamples
 from conceptlens.store.folder import StudyFolder
 
@@ -24,7 +26,7 @@ PAIRS = 6000  # behind a layer's overlap matrix
 Json = dict[str, Any]
 
 
-def payload(folder: StudyFolder, evidence: ShownSamples, pictures: Pictures) -> Json:
+def payload(folder: StudyFolder, evidence: ShownSamples, pictures: Pictures, review: Review) -> Json:
     results = evidence.results
     concepts = pd.Index(results.concepts, dtype=object)
     core = np.union1d(evidence.on_map, list(pictures.samples)).astype(int)  # these come with their neighbours
@@ -32,7 +34,7 @@ def payload(folder: StudyFolder, evidence: ShownSamples, pictures: Pictures) -> 
     rows = np.unique(np.fromiter(chain(evidence.shown(), *map(_rows, layers)), int))
     samples = folder.samples.iloc[rows]
     for charts, layer in zip(layers, results.layers.values(), strict=True):
-        charts.update(_fits(results, layer, concepts, rows))
+        charts.update(_fits(results, layer, rows))
         charts["projections"] = projections(folder, layer.layer, list(pictures.samples))
     return {
         "concepts": results.concepts,
@@ -51,8 +53,19 @@ def payload(folder: StudyFolder, evidence: ShownSamples, pictures: Pictures) -> 
             "area": _numbers(samples["area"], 6),
         },
         "errors": evidence.errors and evidence.errors.payload(rows, list(pictures.samples)),
+        "suggestions": _suggestions(results, rows),
+        "review": review.payload,
         "scenes": pictures.scenes,
         "pictures": [{"row": row, **record} for row, record in pictures.samples.items()],
+    }
+
+
+def _suggestions(results: Results, rows: np.ndarray) -> dict[int, list[Any]]:
+    """For those of `rows` that look like another concept: which, the score, and whether it is likely."""
+    suspects = [each for each in results.label_check.select("class") if each.action == "relabel"]
+    pairs, shown = zip(suspect_rows(results.folder, suspects), suspects, strict=True), set(rows.tolist())
+    return {
+        int(row): [each.suggested, round(each.score, 3), each.likely] for row, each in pairs if row in shown
     }
 
 
@@ -138,15 +151,13 @@ def _rows(charts: Json) -> list[int]:
     return [row for rows in lists for row in rows if row >= 0]
 
 
-def _fits(results: Results, layer: LayerResults, concepts: pd.Index, rows: np.ndarray) -> Json:
+def _fits(results: Results, layer: LayerResults, rows: np.ndarray) -> Json:
     """Columns that are aligned with the samples, and lists of the few that are special."""
-    folder, suspects = results.folder, results.suspects[layer.layer]
+    folder = results.folder
     fits = folder.fits(layer.layer)
     groups = np.full(len(folder.samples), -1)
     for number, group in enumerate(layer.sub_concepts):
         groups[group.members] = number
-    suspects = suspects[suspects["row"].isin(rows)]
-    suspects = suspects[suspects["likely"] | (suspects["score"] > 0)]
     return {
         "iou": _numbers(fits.iou[rows], 2),
         "context": _numbers(fits.context[rows], 2) if np.isfinite(fits.context).any() else None,
@@ -155,10 +166,6 @@ def _fits(results: Results, layer: LayerResults, concepts: pd.Index, rows: np.nd
         "failures": {
             int(row): TOO_SMALL if fits.ok[row] else str(fits.status[row])
             for row in rows[~layer.usable[rows]]
-        },
-        "suspects": {
-            int(line.row): [concepts.get_loc(line.suggested), round(float(line.score), 3), bool(line.likely)]
-            for line in suspects.itertuples()
         },
     }
 

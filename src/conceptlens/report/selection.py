@@ -8,6 +8,7 @@ import numpy as np
 from pandas import DataFrame, Index
 
 from conceptlens.analysis.results import LayerResults, Name, SubConcept
+from conceptlens.audit.check import suspect_rows
 from conceptlens.findings.results import Results
 from conceptlens.report.errors import ShownErrors
 from conceptlens.report.weak_spots import ShownWeakSpots
@@ -16,9 +17,10 @@ from conceptlens.stats.indexing import stratified
 MAP_POINTS = 4000  # a study up to this size is in the report whole
 LISTED = 100  # of a group's members, in a larger study
 CONCEPTS = 100  # in the overlap matrix, with sub-concepts, and with outliers
-CARDS = 48  # suspects, and regions labelled twice
+CARDS = 48  # pictures behind a finding
 SECTIONS = 20  # confusions
 STRIP = 6  # pictures in a row
+TYPICAL = 5  # examples of a concept. A suspect gets four that are not from its own image
 NEIGHBOURS = 8
 MIN_OUTLIER_SAMPLES = 6  # below it, the typical and the unusual samples would be the same
 
@@ -34,7 +36,7 @@ class Outliers:
 
 
 class ShownInLayer:
-    def __init__(self, layer: LayerResults, suspects: DataFrame) -> None:
+    def __init__(self, layer: LayerResults) -> None:
         self.results = layer
         self.confusions = layer.confusions[:SECTIONS]
         self.splits = sorted(layer.splits.values(), key=lambda groups: groups[0].p_value)[:CONCEPTS]
@@ -42,9 +44,6 @@ class ShownInLayer:
             cause: dict(islice(each.items(), SECTIONS)) for cause, each in layer.explained_splits.items()
         }
         self.outliers = _outliers(layer.outliers)
-        suspects = suspects.sort_values("likely", ascending=False, kind="stable")
-        self.suspects = suspects[suspects["likely"] | (suspects["score"] > 0)].head(CARDS)
-        self.likely = suspects["row"][suspects["likely"]].tolist()
 
     def strips(self) -> Iterator[list[int]]:
         """The rows of pictures in this layer's views."""
@@ -52,7 +51,6 @@ class ShownInLayer:
             yield confusion.pairs[: STRIP // 2].ravel().tolist()
             yield crops(confusion.name)
         yield from map(examples, chain(*self.splits))
-        yield from ([row] for row in self.suspects["row"].tolist())
         yield from map(examples, self.results.explained)
         yield from ([*each.unusual, *each.typical] for each in self.outliers)
 
@@ -68,29 +66,26 @@ class ShownSamples:
     def __init__(self, results: Results) -> None:
         self.results, samples = results, results.folder.samples
         self.whole = len(samples) <= MAP_POINTS
-        self.layers = {
-            name: ShownInLayer(layer, results.suspects[name]) for name, layer in results.layers.items()
-        }
+        self.layers = {name: ShownInLayer(layer) for name, layer in results.layers.items()}
         self.on_map = stratified(Index(results.concepts).get_indexer(samples["concept"]), MAP_POINTS, seed=0)
         self.errors = ShownErrors(results.judged) if results.judged else None
         self.error_groups = self.errors.groups() if self.errors else []
         self.weak_spots = ShownWeakSpots(results)
-        self.twice = results.labelled_twice.head(CARDS)
-        self.twice_rows = _pair_rows(results.labelled_twice)
+        self.typical = _typical(results)
+        disputed = results.label_check.model_errors
+        rows = suspect_rows(results.folder, disputed)
+        self.disputed = {int(row): each for row, each in zip(rows, disputed, strict=True) if row >= 0}
 
     def listed(self, rows: Rows, limit: int = LISTED) -> list[int]:
         """The part of a group that the report lists."""
         return np.asarray(rows, int)[: None if self.whole else limit].tolist()
-
-    def to_fix(self, rows: Rows) -> list[int]:
-        """Labels to fix are a list to work through, so far more of them are kept."""
-        return self.listed(rows, MAP_POINTS)
 
     def by_need(self) -> list[int]:
         """Rows in the order in which they get a picture: what the findings point at comes first."""
         findings = [row for finding in self.results.findings for row in finding.rows[:STRIP]]
         spots = [row for spot in self.weak_spots.spots for row in spot.rows[: self.weak_spots.pictures]]
         errors = _in_turn(rows[:STRIP] for rows in self.error_groups)
+        labels = [*chain(*self.typical.values()), *islice(self.disputed, 2 * STRIP)]
         best = _in_turn(self.layers[self.results.best_layer].strips())
         others = _in_turn(strip for layer in self.layers.values() for strip in layer.strips())
         behind = _in_turn(finding.rows[:CARDS] for finding in self.results.findings)
@@ -99,9 +94,7 @@ class ShownSamples:
         rest = _in_turn(
             [behind, _in_turn(rows[:CARDS] for rows in self.error_groups), others, on_map, near[near >= 0]]
         )
-        return list(
-            dict.fromkeys(map(int, chain(findings, spots, errors, _pair_rows(self.twice), best, rest)))
-        )
+        return list(dict.fromkeys(map(int, chain(findings, spots, errors, labels, best, rest))))
 
     def shown(self) -> np.ndarray:
         """Every row that the page names or plots."""
@@ -109,8 +102,8 @@ class ShownSamples:
         groups += self.error_groups
         groups += [spot.rows for spot in self.weak_spots.spots]
         groups += [group for layer in self.layers.values() for group in layer.groups()]
-        labels = [self.twice_rows, *(layer.likely for layer in self.layers.values())]
-        return np.unique(list(chain(self.by_need(), *map(self.listed, groups), *map(self.to_fix, labels))))
+        groups.append(list(self.disputed))
+        return np.unique(list(chain(self.by_need(), *map(self.listed, groups))))
 
 
 def crops(name: Name | None) -> list[int]:
@@ -122,8 +115,23 @@ def examples(group: SubConcept) -> list[int]:
     return crops(group.name) or group.members[:STRIP].tolist()
 
 
-def _pair_rows(pairs: DataFrame) -> list[int]:
-    return list(dict.fromkeys(pairs[["row", "other_row"]].to_numpy(int).ravel().tolist()))
+def _typical(results: Results) -> dict[str, list[int]]:
+    """For the concepts that the first suspects name: large, typical samples from different images."""
+    suspects, samples = results.label_check.items, results.folder.samples
+    named = dict.fromkeys(name for each in suspects for name in (each.concept, each.suggested) if name)
+    doubted = suspect_rows(
+        results.folder, [each for each in suspects if each.likely and each.action != "repaint"]
+    )
+    table = results.best.outliers  # the most unusual first
+    table = table[~table["row"].isin(doubted)]
+    table = table.assign(image=samples["image"].to_numpy()[table["row"]])
+    table = table.drop_duplicates(["concept", "image"], keep="last")
+    rows = table.groupby("concept", observed=True)["row"].agg(list)
+    areas, typical = samples["area"].to_numpy(), {}
+    for concept in islice(filter(rows.__contains__, named), 2 * CONCEPTS):
+        candidates = rows[concept][::-1][: max(TYPICAL, min(len(rows[concept]) // 3, 4 * TYPICAL))]
+        typical[concept] = [int(row) for row in sorted(candidates, key=lambda row: -areas[row])[:TYPICAL]]
+    return typical
 
 
 def _in_turn(lists: Iterable[Rows]) -> list[int]:

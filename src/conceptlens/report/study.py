@@ -18,17 +18,21 @@ from conceptlens.report.payload import payload
 from conceptlens.report.pictures import Pictures, make_pictures
 from conceptlens.report.privacy import file_name
 from conceptlens.report.prose import Prose
+from conceptlens.report.review import make_review
 from conceptlens.report.selection import ShownSamples
 from conceptlens.report.views import VIEWS
 from conceptlens.store.folder import StudyFolder
 
 SMALL_STUDY = 2000  # samples
+REVIEW_SHARE = 0.6  # of the bytes for pictures, at most
 
 
 def write_report(results: Results, output: Output) -> Path:
     """Writes one HTML file that works offline, and returns its path."""
     folder, evidence = results.folder, ShownSamples(results)
-    pictures = make_pictures(folder, results, evidence.by_need(), picture_budget(folder))
+    budget = picture_budget(folder)
+    review = make_review(results, evidence.typical, round(REVIEW_SHARE * budget))
+    pictures = make_pictures(folder, results, evidence.by_need(), budget - review.size)
     known = [folder.path, folder.root.resolve(), Path(folder.data.source or "")]
     return write_page(
         "study.html",
@@ -49,7 +53,8 @@ def write_report(results: Results, output: Output) -> Path:
         notes=list(
             dict.fromkeys([*_sampling(folder, evidence, pictures), *results.notes, *folder.data.notes])
         ),
-        data=payload(folder, evidence, pictures),
+        data=payload(folder, evidence, pictures, review),
+        review=review,
         modules=_modules(),
         plotly=Markup((files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8")),
     )

@@ -23,7 +23,7 @@ VIEWS = (
     View("weak_spots", "Weak spots", shown=lambda results: results.weak_spots is not None),
     View("confusions", "Confusions", chart="matrix.js"),
     View("sub_concepts", "Sub-concepts"),
-    View("labels", "Labels"),
+    View("labels", "Labels", chart="review.js"),
     View("outliers", "Outliers"),
     View("map", "Map", chart="map.js"),
     View("tree", "Tree", chart="tree.js"),

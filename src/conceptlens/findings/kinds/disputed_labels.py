@@ -21,4 +21,4 @@ def rule(results: Results) -> Iterator[Statement]:
     yield about_labels(results, found, text, detail)
 
 
-KIND = Kind("disputed labels", "layer", rule, view="labels")
+KIND = Kind("disputed labels", "layer", rule, view="labels", anchor="disputed")

@@ -22,4 +22,4 @@ def rule(results: Results) -> Iterator[Statement]:
             )
 
 
-KIND = Kind("misfitting images", "labels", rule, view="labels", most=2)
+KIND = Kind("misfitting images", "labels", rule, view="labels", anchor="image", most=2)

@@ -12,12 +12,16 @@ function cell(value) {
   return `"${text.replaceAll('"', '""')}"`;
 }
 
+export function saveFile(name, type, text) {
+  const href = URL.createObjectURL(new Blob([text], { type }));
+  element("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
 export function saveCsv(name, columns, lines) {
   // The byte-order mark tells Excel that this is UTF-8.
   const text = "\ufeff" + [columns, ...lines.map(line => line.map(cell))].map(line => line.join(",") + "\r\n").join("");
-  const href = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
-  element("a", { href, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  saveFile(name, "text/csv", text);
 }
 
 export function download(rows, layer) {

@@ -15,7 +15,7 @@ export const bySize = data.concepts.map((_, concept) => concept).sort((a, b) => 
 /** All that is known of a sample in a layer. */
 export function sample(row, layer) {
   const place = samplePlaces.get(row);
-  const [suggested, score, likely] = layer.suspects[row] ?? [];
+  const [suggested, score, likely] = data.suggestions[row] ?? [];
   return {
     image: data.samples.image[place],
     concept: data.concepts[data.samples.concept[place]],
@@ -25,7 +25,7 @@ export function sample(row, layer) {
     context: layer.context?.[place],
     group: layer.groups[layer.group[place]],
     status: layer.failures[row] ?? "ok",
-    suggested: data.concepts[suggested],
+    suggested,
     score,
     likely,
   };

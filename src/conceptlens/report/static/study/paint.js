@@ -6,7 +6,7 @@ import { paintPrediction } from "outcomes.js";
 const MASK = "#ffe14d";
 const NO_PHOTOGRAPH = "#7b8798";
 
-const load = address => new Promise(resolve => {
+export const load = address => new Promise(resolve => {
   const image = element("img", { src: address, onload: () => resolve(image), onerror: () => resolve(null) });
 });
 const blank = (width, height) => element("canvas", { width, height }).getContext("2d");
@@ -44,7 +44,7 @@ function maskPath({ mask, size: [, height] }) {
 }
 
 /** Outlines the mask from outside, in yellow on a dark edge, so that the object itself stays as it is. */
-function outline(context, picture, width) {
+export function outline(context, picture, width) {
   const { canvas } = context;
   const shape = blank(canvas.width, canvas.height), ring = blank(canvas.width, canvas.height);
   shape.setTransform(context.getTransform());
