@@ -37,7 +37,8 @@ def study(clean, tmp_path):
         ({"layers": ["4"]}, "layers"),
         ({"recipe": "paper"}, "recipe"),
         ({"seed": 1}, "seed"),
-        ({"per_instance": True}, "per_instance"),
+        ({"per_image": True}, "a sample for each object"),
+        ({"stretch": True}, "keep their shape"),
     ],
 )
 def test_other_settings_are_refused_and_change_nothing(labels, study, change, named):
@@ -105,17 +106,19 @@ def test_a_full_disk_is_named_and_the_run_resumes(labels, clean, tmp_path, cli, 
 
 
 KILLED = """
-import os, sys, tiny
+import itertools, os, sys, tiny
 from conceptlens.models import devices
 from conceptlens.loce.fitting import shard_buffer
 shard_buffer.MAX_SAMPLES, devices.batch_size, sync = 24, lambda *_: 8, os.fsync
-for moment in range(1, 12):
+for moment in itertools.count(1):
     if (child := os.fork()) == 0:
         left = iter(range(moment, -99, -1))
         os.fsync = lambda file: sync(file) if next(left) > 1 else os.kill(os.getpid(), 9)
         tiny.fit(sys.argv[1], f"{sys.argv[2]}/{moment}")
         os._exit(0)
-    print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+    print(code := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+    if code != -9:
+        break
 """
 
 
@@ -126,9 +129,9 @@ def test_a_kill_during_any_write_resumes_to_the_same_study(labels, clean, tmp_pa
     run = subprocess.run(
         [sys.executable, "-c", script, labels, tmp_path], env=environment, capture_output=True
     )
-    codes = list(map(int, run.stdout.split()))
-    assert codes[:9] == [-signal.SIGKILL] * 9 and codes[-1] == 0, run.stderr.decode()
-    for moment in range(1, 10):
+    *killed, last = map(int, run.stdout.split())
+    assert len(killed) >= 9 and set(killed) == {-signal.SIGKILL} and last == 0, run.stderr.decode()
+    for moment in range(1, len(killed) + 1):
         tiny.assert_same(tiny.fit(labels, tmp_path / str(moment)), clean)
         assert not [*(tmp_path / str(moment)).rglob("*.partial"), *(tmp_path / str(moment)).glob(".scratch")]
 

@@ -12,12 +12,14 @@ from filelock import FileLock, Timeout
 from conceptlens.errors import ConceptLensError
 from conceptlens.files import is_partial
 from conceptlens.progress import note
-from conceptlens.store import image_arrays, index, shards
+from conceptlens.store import image_arrays, index, predictions, shards
 from conceptlens.store.manifest import NAME, DataRecord, Manifest
 
 LOCK = ".lock"
 SCRATCH = ".scratch"
 STATISTICS = "statistics.safetensors"
+# The settings that have no option of the same name.
+_IN_WORDS = {"per_object": "a sample for each object", "keep_shape": "images keep their shape"}
 
 
 def existing(study: Path) -> Manifest | None:
@@ -53,6 +55,7 @@ def locked(study: Path) -> Iterator[None]:
             study / shards.FOLDER,
             study / index.FOLDER,
             *study.glob(f"{image_arrays.FOLDER}/*"),
+            *study.glob(f"{predictions.FOLDER}/**"),
         ):
             for leftover in filter(is_partial, folder.glob(".*")):
                 leftover.unlink(missing_ok=True)
@@ -76,7 +79,9 @@ def start(study: Path, wanted: Manifest, defaults: Mapping[str, Any] | None = No
         return wanted
     before, now = {**(defaults or {}), **_identity(stored)}, _identity(wanted)
     changed = [
-        f"{name} ({before.get(name)}, now {now[name]})" for name in now if before.get(name) != now[name]
+        f"{_IN_WORDS.get(name, name)} ({before.get(name)}, now {now[name]})"
+        for name in now
+        if before.get(name) != now[name]
     ]
     if changed:
         raise ConceptLensError(

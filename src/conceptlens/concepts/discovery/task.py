@@ -35,7 +35,7 @@ def split_rows(labels: Tensor, seed: int = 0, groups: np.ndarray | None = None) 
     groups = np.arange(len(labels)) if groups is None else groups
     _, first, member_of = np.unique(groups, return_index=True, return_inverse=True)
     rng = np.random.default_rng(seed)
-    shuffled = rng.permutation(len(first))
+    shuffled = rng.permutation(np.argsort(first))  # by the images' order, whatever the groups' numbers are
     order = shuffled[np.argsort(labels.numpy()[first][shuffled], kind="stable")]
     ranks = np.argsort(order)[member_of]
     rows = np.argsort(ranks, kind="stable")
