@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from conceptlens.errors import ConceptLensError
 
 if TYPE_CHECKING:
+    from conceptlens.api.attribution import attribute
     from conceptlens.api.check import check
     from conceptlens.api.compare import compare
     from conceptlens.api.describe import describe
@@ -29,6 +30,7 @@ _MODULES = {
     "ConceptVectors": "concepts.vectors",
     "Discovery": "api.discovered",
     "Study": "api.study",
+    "attribute": "api.attribution",
     "cavs": "api.discover",
     "check": "api.check",
     "compare": "api.compare",

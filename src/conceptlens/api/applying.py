@@ -20,7 +20,7 @@ from conceptlens.options.model import ReopenOptions
 
 
 @contextmanager
-def _as_file(image: Any) -> Iterator[Path | str]:
+def as_file(image: Any) -> Iterator[Path | str]:
     """A file or a name as it is. A PIL image, an array or a tensor gets a temporary file."""
     if isinstance(image, Path | str):
         yield image
@@ -47,7 +47,7 @@ class Applying(StudyBase):
         if top < 1:
             raise ConceptLensError(f"--top must be 1 or more, not {top}.")
         space = self.spaces[layer]
-        with _as_file(image) as file:
+        with as_file(image) as file:
             # Where the image is the object, any image will do as it is.
             whole = self.folder.data.kind == "classes" and not len(similar.image_rows(self.folder, file))
             if mask is None and box is None and not whole:
@@ -98,7 +98,7 @@ class Applying(StudyBase):
         from conceptlens.report.contact_sheet import overlay, save_png
 
         chosen, again = listed(concepts, "concepts"), self._with_model(options)
-        with _as_file(image) as path:
+        with as_file(image) as path:
             output = self.folder.output(picture, (".png",), overwrite, [path]) if picture else None
             file = ImageFile.at(path, pixel_format=self.folder.pixel_format)
             if vectors is None:

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from conceptlens.api.applying import Applying
+from conceptlens.api.attribution import Attribution
 from conceptlens.api.audit import LabelChecks
 from conceptlens.api.base import StudyBase
 from conceptlens.api.compare import Comparison, compare
@@ -17,7 +18,7 @@ from conceptlens.options.compare import CompareOptions
 from conceptlens.options.report import AnalysisOptions
 
 
-class Study(Inspection, Errors, Slices, LabelChecks, Fixing, Applying, Reporting):
+class Study(Inspection, Errors, Slices, LabelChecks, Fixing, Applying, Attribution, Reporting):
     """One model's LoCEs on one data set.
 
     Tables are DataFrames. Everywhere, `layer=None` means the best layer, and a `row` is a position in

@@ -34,6 +34,7 @@ MODULES = (
     "search",
     "export",
     "apply",
+    "attribution",
     "discover",
     "describe",
 )

@@ -14,7 +14,7 @@ from conceptlens.models.fields import receptive_field
 from conceptlens.models.network import Network
 from conceptlens.naming.crops import LEGIBLE, Crop, span
 from conceptlens.naming.description import ProbeCrops
-from conceptlens.naming.selection import STRATEGIES, Selection, pool_size, set_size
+from conceptlens.naming.selection import DEFAULT_STRATEGY, STRATEGIES, Selection, pool_size, set_size
 from conceptlens.options.pixels import PixelOptions
 from conceptlens.progress import note
 
@@ -27,7 +27,7 @@ def find_crops(
     images: Images,
     vectors: np.ndarray | None,
     *,
-    strategy: str = "mean-max",
+    strategy: str = DEFAULT_STRATEGY,
     count: int | None = None,
     seed: int = 0,
     reading: PixelOptions | None = None,
@@ -61,7 +61,7 @@ def find_crops(
 
     cut = _cutter(network, layer, probes, strategy)
     sets = [[cut(*entry) for entry in each[["image", "cell"]].tolist()] for each in selection.result()]
-    rng, size = np.random.default_rng(seed), pool_size(len(sets[0]))
+    rng, size = np.random.default_rng(seed), pool_size(min(selection.size, len(probes)))
     drawn = np.resize(rng.permutation(len(probes)), size).tolist()
     cells = rng.integers(shape.height * shape.width, size=size).tolist()
     return ProbeCrops(sets, list(dict.fromkeys(map(cut, drawn, cells))), selection.flat().tolist(), seed)

@@ -18,11 +18,17 @@ def train_cavs(features: NDArray, labels: NDArray) -> NDArray:
     A concept is set against the images labelled `NEGATIVE` or, if there are none, against the other concepts.
     """
     centred = features - features.mean(0)
-    covariance = (centred.T @ centred).astype(np.float64) / len(features)
-    ridge = max(np.trace(covariance) / len(covariance), 1e-30)
     # The other concepts' mean lies opposite a concept's own, as the features are centred.
     against = centred[labels == NEGATIVE].mean(0) if (labels == NEGATIVE).any() else 0
     differences = np.stack([centred[labels == label].mean(0) - against for label in range(labels.max() + 1)])
+    return discriminants(features, differences)
+
+
+def discriminants(features: NDArray, differences: NDArray) -> NDArray:
+    """The unit row (Σ + τI)⁻¹d for each row d of `differences`."""
+    centred = features - features.mean(0)
+    covariance = (centred.T @ centred).astype(np.float64) / len(features)
+    ridge = max(np.trace(covariance) / len(covariance), 1e-30)
     cavs = np.linalg.solve(covariance + ridge * np.eye(len(covariance)), differences.T).T
     return (cavs / np.linalg.norm(cavs, axis=1, keepdims=True).clip(1e-300)).astype(np.float32)
 

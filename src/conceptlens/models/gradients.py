@@ -5,7 +5,7 @@ to them. So it does not matter what else reaches the outputs, as in skip connect
 The weights are frozen, so nothing before the layer is kept for the backward pass.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,17 +21,19 @@ from conceptlens.models.target_values import value_of
 from conceptlens.models.targets import Target
 from conceptlens.models.tracing.layouts import Layout
 
-#: For each image of a batch, equally many targets.
+#: For each image of a batch.
 Targets = Sequence[Sequence[Target]]
+#: Chooses an image's targets from what the model predicts for it.
+Choice = Callable[[Prediction], Sequence[Target]]
 
 
 @dataclass(frozen=True, eq=False)
 class Gradients:
-    """For B images with T targets each."""
+    """For B images with up to T targets each."""
 
     #: B × C × h × w.
     grids: Tensor
-    #: B × T. NaN where an image has no such detection or pixels; the gradient is then zero.
+    #: B × T. NaN where an image has no such target, detection or pixels; the gradient is then zero.
     outputs: Tensor
     #: B × T × C × h × w.
     gradients: Tensor
@@ -63,7 +65,14 @@ def target_values(targets: Targets, scores: Sequence[Scores]) -> Tensor:
     rows = [
         [value_of(target, each).cpu() for target in own] for own, each in zip(targets, scores, strict=True)
     ]
-    return torch.stack([torch.stack(row) if row else torch.empty(0) for row in rows])
+    return filled_up([torch.stack(row)[None] if row else torch.empty(1, 0) for row in rows], torch.nan)
+
+
+def filled_up(parts: Sequence[Tensor], filler: float) -> Tensor:
+    """Joins B × T × … tensors. Those with fewer targets than the others are filled up."""
+    most = max(part.shape[1] for part in parts)
+    fillers = [part.new_full((len(part), most - part.shape[1], *part.shape[2:]), filler) for part in parts]
+    return torch.cat([torch.cat(pair, 1) for pair in zip(parts, fillers, strict=True)])
 
 
 def differentiate(values: Tensor, zeros: Tensor, layer: str) -> Tensor:

@@ -23,7 +23,15 @@ from conceptlens.models.failures import explained
 from conceptlens.models.feed import connect
 from conceptlens.models.fingerprint import tensor_digest, weight_digests
 from conceptlens.models.folding import find_folds
-from conceptlens.models.gradients import Gradients, Targets, ThroughDetach, differentiate, target_values
+from conceptlens.models.gradients import (
+    Choice,
+    Gradients,
+    Targets,
+    ThroughDetach,
+    differentiate,
+    filled_up,
+    target_values,
+)
 from conceptlens.models.options import portable
 from conceptlens.models.passes import Passes
 from conceptlens.models.predictions.classes import logits_in
@@ -200,9 +208,9 @@ class Network:
             done.append(target_values(targets[rows], reader.scores(output)))
 
         self._passes.in_parts(batch, run, taps | self._last_taps(reader))
-        return _joined(done)
+        return filled_up(done, torch.nan)
 
-    def gradients(self, batch: Tensor, layer: str, targets: Targets) -> Gradients:
+    def gradients(self, batch: Tensor, layer: str, targets: Targets | Choice) -> Gradients:
         """From one pass, and for each of an image's targets one backward pass that ends at the layer."""
         reader, tap, done = self._reader_for(batch), self.catalogue.tap(layer), list[Tensor]()
 
@@ -212,16 +220,20 @@ class Network:
             with torch.enable_grad():
                 with ThroughDetach():
                     grids, output = self._whole_pass(reader, part, frozenset([tap]), zeros.requires_grad_())
-                values = target_values(targets[_next_rows(done, part)], reader.scores(output))
-                found = grids[tap].detach(), differentiate(values, zeros, layer), reader.read(output)
+                predictions = reader.read(output)
+                chosen = (
+                    list(map(targets, predictions)) if callable(targets) else targets[_next_rows(done, part)]
+                )
+                values = target_values(chosen, reader.scores(output))
+                gradients = differentiate(values, zeros, layer)
             done.append(values.detach())
-            return found
+            return grids[tap].detach(), gradients, predictions
 
-        parts = self._passes.in_parts(batch, run, self._last_taps(reader) | {tap})
-        grids, gradients, predictions = zip(*parts, strict=True)
-        return Gradients(
-            _joined(grids), _joined(done), _joined(gradients), [each for part in predictions for each in part]
+        grids, gradients, predictions = zip(
+            *self._passes.in_parts(batch, run, self._last_taps(reader) | {tap}), strict=True
         )
+        every = [each for part in predictions for each in part]
+        return Gradients(_joined(grids), filled_up(done, torch.nan), filled_up(gradients, 0), every)
 
     def _reader_for(self, batch: Tensor) -> Reader:
         if self._reader is None:

@@ -7,6 +7,7 @@ from torchvision.ops import box_iou
 
 from conceptlens.errors import ConceptLensError
 from conceptlens.models.predictions.reader import Detections, Scores
+from conceptlens.models.predictions.values import BoxPrediction
 from conceptlens.models.targets import Target
 
 #: A detection is on a box from this IoU on, as in the usual scoring.
@@ -39,10 +40,21 @@ def log_odds(probabilities: Tensor) -> Tensor:
     return (probabilities + _EPSILON).log() - (1 - probabilities + _EPSILON).log()
 
 
+def detections_on(
+    found: Detections | BoxPrediction, label: int | None, box: tuple[float, ...] | None
+) -> Tensor:
+    """Whether each detection has the class and lies on the box. None stands for any."""
+    fitting = torch.ones(len(found.labels), dtype=torch.bool)
+    if label is not None:
+        fitting &= torch.tensor(found.labels.tolist()) == label
+    if box is not None:
+        boxes = torch.tensor(found.boxes.tolist()).reshape(-1, 4)
+        fitting &= box_iou(boxes, torch.tensor([box], dtype=torch.float32))[:, 0] >= LEAST_IOU
+    return fitting
+
+
 def _of_detection(target: Target, found: Detections) -> Tensor:
-    candidates = found.labels == target.label
-    if target.box is not None:
-        candidates &= box_iou(found.boxes, found.boxes.new_tensor([target.box]))[:, 0] >= LEAST_IOU
+    candidates = detections_on(found, target.label, target.box)
     if not candidates.any():
         return torch.tensor(torch.nan)
     best = found.scores[candidates].max()

@@ -25,7 +25,7 @@ NO_NAME = "no reliable name"
 
 @dataclass(frozen=True)
 class ProbeCrops:
-    sets: list[list[Crop]]  # one for each CAV, strongest crop first, all of one size
+    sets: list[list[Crop]]  # one for each CAV, strongest crop first
     pool: list[Crop]  # random crops of the same kind
     silent: list[bool]  # for each CAV, whether it prefers no image to another
     seed: int = 0
@@ -68,15 +68,20 @@ def describe_crops(
     def probabilities(each: Sequence[Crop]) -> np.ndarray:
         return word_probabilities(np.array([embeddings[crop] for crop in each]), words.embeddings)
 
-    chance = RandomSets(probabilities(probed.pool), len(probed.sets[0]), probed.seed)
+    pool = probabilities(probed.pool)
+    chance = {size: RandomSets(pool, size, probed.seed) for size in set(map(len, probed.sets))}
     likelihoods, p_values = [], []
     for each, silent in zip(map(probabilities, probed.sets), probed.silent, strict=True):
         likelihoods.append(log_likelihood(each))
-        p_values.append(1.0 if silent else chance.p_value(each, likelihoods[-1]))
-    baseline = chance.prior if prior == "random" else log_prior(np.array(likelihoods))
+        p_values.append(1.0 if silent else chance[len(each)].p_value(each, likelihoods[-1]))
+    baselines = [chance[len(each)].prior for each in probed.sets]
+    if prior == "published":
+        baselines = [log_prior(np.array(likelihoods))] * len(likelihoods)
     return [
         _description(each, likelihood - baseline, p_value, words, top)
-        for each, likelihood, p_value in zip(probed.sets, likelihoods, p_values, strict=True)
+        for each, likelihood, baseline, p_value in zip(
+            probed.sets, likelihoods, baselines, p_values, strict=True
+        )
     ]
 
 

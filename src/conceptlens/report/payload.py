@@ -13,6 +13,7 @@ from conceptlens.analysis.hierarchy import Tree
 from conceptlens.analysis.results import Dendrogram, LayerResults
 from conceptlens.audit.check import suspect_rows
 from conceptlens.findings.results import Results
+from conceptlens.report.explanations import explained_errors
 from conceptlens.report.palette import COLOURS, GREY
 from conceptlens.report.pictures import Pictures, projections
 from conceptlens.report.privacy import file_name
@@ -55,6 +56,7 @@ def payload(folder: StudyFolder, evidence: ShownSamples, pictures: Pictures, rev
         "errors": evidence.errors and evidence.errors.payload(rows, list(pictures.samples)),
         "suggestions": _suggestions(results, rows),
         "review": review.payload,
+        "explained": explained_errors(results, pictures.samples),
         "scenes": pictures.scenes,
         "pictures": [{"row": row, **record} for row, record in pictures.samples.items()],
     }

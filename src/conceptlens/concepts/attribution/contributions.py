@@ -23,3 +23,15 @@ def contributions(maps: Tensor, directions: Tensor, gradients: Tensor) -> Tensor
 def removal(maps: Tensor, directions: Tensor) -> Tensor:
     """B × C × h × w: what has to be added to the grids to take these amounts of the concepts out."""
     return -torch.einsum("bkhw,kc->bchw", maps, directions)
+
+
+def regressed(cells: Tensor, filters: Tensor) -> tuple[Tensor, Tensor]:
+    """Biases and directions for bare filters, from n × C cells.
+
+    A filter says how to read a concept, and is not what the concept adds to a cell (Haufe et al. 2014). So an
+    amount is how far a cell lies above the mean cell, and the direction is the slope of the cells on it.
+    """
+    biases = -filters @ cells.mean(0)
+    found = (cells @ filters.T + biases).clamp_min(0)
+    found = found - found.mean(0)
+    return biases, found.T @ cells / found.square().sum(0).clamp_min(1e-30)[:, None]

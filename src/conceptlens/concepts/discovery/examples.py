@@ -37,8 +37,8 @@ def find_images(folder: Path, unlabelled: bool, tally: Tally) -> dict[Path, str 
     return found
 
 
-def class_names(classes: Classes, logits: int) -> dict[int, str]:
-    """The names that the user gives to logits."""
+def class_names(classes: Classes, logits: int | None) -> dict[int, str]:
+    """The names that the user gives to logits. Some detectors do not say how many they have."""
     if classes is None:
         return {}
     given = (
@@ -46,6 +46,8 @@ def class_names(classes: Classes, logits: int) -> dict[int, str]:
         if isinstance(classes, Path | str)
         else class_lists.from_value(classes)
     )
+    if logits is None:
+        return given.names
     if given.by_place and len(given.names) != logits:
         raise ConceptLensError(
             f"--classes lists {len(given.names)} names, and the model has {logits} logits. "

@@ -112,13 +112,23 @@ export async function paintCloseUp(canvas, row, side = 208, predicted = false) {
   canvas.dataset.painted = "";
 }
 
-/** The whole image with its mask and perhaps its prediction, or with its projection in `layer`. */
-export async function paintScene(canvas, row, side, layer = null, predicted = false) {
+function wholeImage(canvas, row, side) {
   const picture = pictureOf(row);
   const [width, height] = picture.size.map(length => Math.ceil(length * side / Math.max(...picture.size)));
   Object.assign(canvas, { width, height });
-  const context = await photograph(canvas, picture, [0, 0, ...picture.size], false);
-  if (layer) context.drawImage(heat(projection(row, layer), width, height), 0, 0, ...picture.size);
-  else await mark(context, row, predicted ? side / 300 : side / 200, { predicted, withText: true });
+  return photograph(canvas, picture, [0, 0, ...picture.size], false);
+}
+
+/** The whole image under a grid of values, which is lit where they exceed 128. */
+export async function paintMap(canvas, row, side, grid) {
+  const context = await wholeImage(canvas, row, side);
+  context.drawImage(heat(grid, canvas.width, canvas.height), 0, 0, ...pictureOf(row).size);
+  canvas.dataset.painted = "";
+}
+
+/** The whole image with its mask and perhaps its prediction, or with its projection in `layer`. */
+export async function paintScene(canvas, row, side, layer = null, predicted = false) {
+  if (layer) return paintMap(canvas, row, side, projection(row, layer));
+  await mark(await wholeImage(canvas, row, side), row, predicted ? side / 300 : side / 200, { predicted, withText: true });
   canvas.dataset.painted = "";
 }

@@ -4,6 +4,7 @@ import { data, neighbours, pictureOf, sample } from "data.js";
 import { element, fixed, percent } from "dom.js";
 import { outcomeFacts, predictionCaption } from "outcomes.js";
 import { paintCloseUp, paintScene } from "paint.js";
+import { reasons } from "reasons.js";
 import { tile } from "tiles.js";
 
 function figure(id, caption, paint) {
@@ -52,6 +53,7 @@ export function samplePage(row, layer) {
       element("div", {}, element("h2", {}, known.concept), element("p.small.muted", {}, known.image)),
       element("button.link", { onclick: () => download([row], layer) }, "Download CSV")),
     element("div.portrait", {}, closeUp, facts(row, layer, known)),
+    ...reasons(row),
     pictures(row, layer, known),
     element("h3", {}, `Nearest neighbours, by ${data.distance} distance`),
     nearest(row, layer),
