@@ -211,3 +211,30 @@ def test_a_single_concept_needs_negatives(photos):
     red = cavs(classifier(), photos / "red", negatives=photos / "blue", **options)
     assert red.names == ["red"] and red.vectors[0, 0] > 0 > red.vectors[0, 2]
     assert cavs(classifier(), photos, negatives=photos / "blue", **options).names == ["green", "red"]
+
+
+def test_a_dictionary_is_offered_beside_the_papers_method(cli, photos, tmp_path, open_page):  # noqa: F811
+    options = ["--layer", "mix", "--method", "dictionary", "--counts", "4", "--no-names", "-o", tmp_path]
+    assert "4 concepts in mix" in cli("discover", MODEL[0], photos, *MODEL[1:], *options).out
+    found = open_discovery(tmp_path)
+    assert found.record.explained > 0.95
+    for logit, colour in enumerate(colours.COLOURS.values()):
+        strongest = found.concepts(f"class {logit}")["concept"][0]
+        crop = found.summary()["concepts"][strongest]["crops"][0]
+        assert Image.open(crop["image"]).crop(crop["box"]).getpixel((4, 4)) == colour
+    assert open_page(found.report).locator(".class").count() == 3
+    assert found.concept_vectors.directions.shape == (4, 6)
+    assert "paper's method" in cli("discover", MODEL[0], photos, *MODEL[1:], *options, "--steps", "3").err
+
+
+def test_a_dictionary_needs_no_head(photos, tmp_path):
+    model = torch.nn.Sequential(classifier().patches)
+    model.forward = lambda x: {"last_hidden_state": model[0](x)}
+    found = discover(model, photos, tmp_path, layer="0", method="dictionary", names=False, **OPTIONS)
+    assert found.classes().empty and found.record.explained > 0.95
+
+
+def test_where_all_classes_are_small_the_page_shows_them_as_rough(tmp_path):
+    page = run(write_images(tmp_path / "photos", each=9), tmp_path / "out").report.read_text("utf-8")
+    assert page.count(">rough<") == 3
+    assert "best explained" not in page and "test image" not in page

@@ -7,6 +7,7 @@ from conceptlens.naming.contrast import contrast, without
 from conceptlens.naming.selection import Selection, set_size
 from conceptlens.naming.softwpmi import RandomSets, common_word, log_likelihood, log_prior, word_probabilities
 from conceptlens.naming.vocabulary import Words
+from conceptlens.naming.word_test import best_tested_word
 
 
 def unit(rows):
@@ -114,3 +115,24 @@ def test_words_that_repeat_the_concept_are_left_out():
     embeddings[1] = embeddings[0]
     words = Words(["tv", "television", "table", "tab", "coffee table"], embeddings)
     assert without(words, ["TV", "dining_table"]).texts == ["tab", "coffee table"]
+
+
+def test_peak_keeps_only_the_images_that_show_the_concept():
+    peaks = np.random.default_rng(0).random((200, 2))
+    peaks[:8, 0] += 10
+    selection = Selection("peak", 20)
+    selection.add(peaks, peaks, np.zeros(peaks.shape, int))
+    rare, common = selection.result()
+    assert (sorted(rare["image"]), len(common)) == (list(range(8)), 20)
+
+
+def test_the_name_is_the_specific_word_that_holds_on_other_crops():
+    specific, general, accident, everywhere = range(4)
+    rng = np.random.default_rng(0)
+    pool, crops = rng.normal(size=(64, 30)), rng.normal(size=(8, 30))
+    crops[:, general] += 5
+    crops[:7, specific] += 7
+    crops[::2, accident] += 20
+    crops[:, everywhere], pool[:, everywhere] = 9, 9
+    crops[1::2, accident] = -3
+    assert best_tested_word(crops, pool) == specific

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Unpack
 
-from conceptlens.api.discovered import Discovery
+from conceptlens.api.discovered import DiscoveredDictionary, Discovery, open_discovery
 from conceptlens.api.public import public
 from conceptlens.concepts.cavs import Cavs, fit_cavs
 from conceptlens.concepts.discovery.request import discover_into
@@ -12,6 +12,7 @@ from conceptlens.options.concepts import CavOptions, DiscoverOptions
 from conceptlens.options.declare import pick
 from conceptlens.options.model import ModelOptions
 from conceptlens.outputs import PAGE, Output
+from conceptlens.report.dictionary import write_dictionary_report
 from conceptlens.report.discovery import write_report
 from conceptlens.store import discovery as store
 from conceptlens.store.manifest import ModelRecord, model_name
@@ -20,8 +21,10 @@ from conceptlens.store.manifest import ModelRecord, model_name
 @public
 def discover(
     model: Any, folder: Path | str, out: Path | str, *, layer: Any, **options: Unpack[DiscoverOptions]
-) -> Discovery:
+) -> Discovery | DiscoveredDictionary:
     """Finds, ranks and names the concepts that a classifier uses in a layer. The results go into `out`.
+
+    With `method="dictionary"`, it factorises the layer instead, which is quick and takes any model.
 
     Called again with the same model, images and settings, it keeps the concepts and only names them anew.
 
@@ -34,8 +37,11 @@ def discover(
     """
     found = discover_into(Path(out), model, Path(folder), layer, options)
     page = Output(Path(out) / store.REPORT, PAGE, options.get("overwrite"))
-    write_report(found.record, found.descriptions, page, found.names_missing)
-    return Discovery(out)
+    if isinstance(found.record, store.DictionaryRecord):
+        write_dictionary_report(found.record, found.descriptions, page, found.names_missing)
+    else:
+        write_report(found.record, found.descriptions, page, found.names_missing)
+    return open_discovery(out)
 
 
 @public

@@ -10,7 +10,7 @@ import pandas as pd
 from conceptlens.api.notebook import Page
 from conceptlens.api.public import public
 from conceptlens.concepts.vectors import ConceptVectors
-from conceptlens.errors import unknown
+from conceptlens.errors import ConceptLensError, unknown
 from conceptlens.store import discovery as store
 
 _PER_CONCEPT = ("shap", "standard_error", "present")
@@ -21,7 +21,10 @@ class Discovery:
 
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
-        self.record, self.vectors = store.read(self.path)
+        record, self.vectors = store.read(self.path)
+        if not isinstance(record, store.Record):
+            raise ConceptLensError(f"{path} holds a dictionary. `open_discovery` opens it.")
+        self.record = record
 
     def __repr__(self) -> str:
         scores = self.record.scores
@@ -106,7 +109,68 @@ class Discovery:
         raise unknown("class", str(of), (each.name for each in self.record.classes))
 
 
+class DiscoveredDictionary:
+    """Concepts are numbered by their row in `vectors`, from the one that holds most of the activations."""
+
+    def __init__(self, path: Path, record: store.DictionaryRecord, vectors: np.ndarray) -> None:
+        self.path, self.record, self.vectors = path, record, vectors
+        self.report = Page(path / store.REPORT)
+        self._words = record.descriptions or [{"common": None, "top": []}] * len(vectors)
+
+    def __repr__(self) -> str:
+        layer, explained = self.record.layer.name, self.record.explained
+        return f"{len(self.vectors)} concepts in {layer} make up {explained:.0%} of its activations"
+
+    @property
+    def concept_vectors(self) -> ConceptVectors:
+        """`vectors` with their layer, names and model, for `describe`, `segment` and attribution."""
+        record = self.record
+        names = [each["common"] or f"concept {number}" for number, each in enumerate(self._words)]
+        biases, directions = np.array(record.biases, np.float32), np.array(record.directions, np.float32)
+        return ConceptVectors(
+            record.layer.name, self.vectors, biases, names, record.model, directions=directions
+        )
+
+    def concepts(self, of: str | None = None) -> pd.DataFrame:
+        """Each concept's words and `share` of the activations, or its attribution to the class `of`."""
+        words = {
+            name: pd.Series([each[name] for each in self._words], dtype=object) for name in ("common", "top")
+        }
+        table = pd.DataFrame({"concept": np.arange(len(self.vectors)), **words, "share": self.record.shares})
+        if of is None:
+            return table
+        if not (lines := [line for line in self.record.attribution if line["target"] == of]):
+            raise unknown("class", of, self.classes()["name"])
+        return pd.DataFrame(lines).drop(columns=["target", "images"]).merge(table, on="concept")
+
+    def classes(self) -> pd.DataFrame:
+        """The classes that the model predicts, the commonest first, each with its strongest concept."""
+        table = pd.DataFrame(self.record.attribution, columns=["target", "images", "concept", "attribution"])
+        return table.drop_duplicates("target", ignore_index=True).rename(columns={"target": "name"})
+
+    def summary(self) -> dict[str, Any]:
+        """Everything, in JSON's types."""
+        record = self.record
+        return {
+            "method": store.DICTIONARY,
+            "layer": record.layer.name,
+            **{
+                name: getattr(record, name)
+                for name in ("images", "signed", "explained", "attribution", "notes")
+            },
+            "concepts": [
+                {"concept": number, "share": record.shares[number], **each}
+                for number, each in enumerate(self._words)
+            ],
+            "vectors": str(self.path / store.VECTORS),
+            "report": str(self.report),
+        }
+
+
 @public
-def open_discovery(path: Path | str) -> Discovery:
+def open_discovery(path: Path | str) -> Discovery | DiscoveredDictionary:
     """The results of an earlier `discover`. No model is loaded."""
+    record, vectors = store.read(Path(path))
+    if isinstance(record, store.DictionaryRecord):
+        return DiscoveredDictionary(Path(path), record, vectors)
     return Discovery(path)

@@ -28,7 +28,7 @@ def discover(
     as_json: Json = False,
     **options: Unpack[DiscoverOptions],
 ) -> None:
-    """Find, rank and name the concepts that a classifier uses, without masks."""
+    """Find, rank and name the concepts that a model uses, without masks."""
     found = cl.discover(model, folder, out, layer=layer, **options)
     if as_json:
         print_json(found.summary())
@@ -37,8 +37,11 @@ def discover(
         print_table(
             concepts if concepts["top"].any() else concepts.drop(columns=["common", "top"]), "Concepts"
         )
-        largest = by_class.nlargest(SHOWN_CLASSES, "test_images").sort_index()
-        print_table(largest, "Classes" if len(largest) == len(by_class) else "The largest classes")
+        if len(by_class):
+            sizes = "images" if "images" in by_class else "test_images"
+            largest = by_class.nlargest(SHOWN_CLASSES, sizes).sort_index()
+            largest = largest.rename(columns={"test_images": "held_out_images"})
+            print_table(largest, "Classes" if len(largest) == len(by_class) else "The largest classes")
         print_text(str(found))
     note(f"The report is in {found.report}")
 

@@ -58,7 +58,8 @@ def describe_in_model(
         found = describe(network, layer, images, chosen, pick(options, DescriptionOptions))
         strategy = options.get("strategy") or DEFAULT_STRATEGY
         crop = "the whole image" if strategy == "mean" else receptive_field(network, layer)
-    facts = [f"layer {layer}", f"strategy {strategy}", f"{len(found[0].crops)} crops each: {crop}"]
+    most = max(len(each.crops) for each in found)
+    facts = [f"layer {layer}", f"strategy {strategy}", f"up to {most} crops each: {crop}"]
     return Described(
         found, kind, numbers, facts, None if known is None else [known.names[n] for n in numbers]
     )

@@ -42,11 +42,12 @@ def open_study_model(
         check_has_outputs(network)
         if vectors is not None:
             vectors.check(network)
-        header = header_of(network, read_header(folder.path))
+        truth = truths.of_study(folder, None)
+        header = header_of(network, truth.concepts, read_header(folder.path))
         changes = header.changes
         if changes is None:
             changes = {} if header.size_given else {"own_size": True, "size": None}
-        names = _pairing(folder, header).names
+        names = _pairing(folder, truth, header).names
         with network.variant(**changes) if changes else nullcontext(network) as fed:
             numbered = {label: name for label, name in names.items() if isinstance(label, int)}
             yield StudyModel(folder, Loader(fed, header.keep_shape), numbered)
@@ -60,9 +61,8 @@ def check_has_outputs(network: Network) -> None:
         )
 
 
-def _pairing(folder: StudyFolder, header: OutputHeader) -> Pairing:
+def _pairing(folder: StudyFolder, truth: truths.Truth, header: OutputHeader) -> Pairing:
     """By names, or else by the predictions that the study keeps. Otherwise classes keep their numbers."""
-    truth = truths.of_study(folder, None)
     classes = choices.class_list(choices.choose(folder.path, {"predictions": MODEL}))
     kept = ImageArrays(folder.path, outputs.NAME)
     if all(file in kept for file in truth.images["file"]):

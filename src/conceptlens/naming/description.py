@@ -1,7 +1,7 @@
 """Ordered sets of crops → descriptions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from conceptlens.naming.softwpmi import (
     word_probabilities,
 )
 from conceptlens.naming.vocabulary import Words
+from conceptlens.naming.word_test import best_tested_word
 from conceptlens.stats.significance import ANSWER
 
 PRIORS = ("random", "published")
@@ -36,11 +37,12 @@ class Description:
     """What one CAV responds to: the crops, and the words that came from them unless none were asked for."""
 
     crops: list[Crop] = field(repr=False)  # strongest first
-    common: str | None = None  # None where random crops are described as well
+    common: str | None = None  # the name. None where random crops are described as well
     top: list[str] = field(default_factory=list)  # best first
     scores: list[float] = field(default_factory=list)  # the SoftWPMI of `top`
     p_value: float | None = None  # of the top word against random sets' top words; at least 1/65
     measured: str | None = None  # the measurement behind `common`, where that is a trait and no word fitted
+    published: str | None = None  # the paper's common description of the same crops
 
     @property
     def title(self) -> str:
@@ -50,6 +52,7 @@ class Description:
         """The same in JSON's types, with the first few crops."""
         return {
             "common": self.common,
+            "published": self.published,
             "top": self.top,
             "scores": self.scores,
             "p_value": self.p_value,
@@ -61,7 +64,10 @@ class Description:
 def describe_crops(
     probed: ProbeCrops, words: Words, encoder: Encoder, *, top: int = 5, prior: str = "random"
 ) -> list[Description]:
-    """Whether a name is reliable is judged against random sets under either prior."""
+    """Whether a name is reliable is judged against random sets under either prior.
+
+    The name is the word that tests best, or with the published prior the paper's common description.
+    """
     crops = list(dict.fromkeys(crop for each in [probed.pool, *probed.sets] for crop in each))
     embeddings = dict(zip(crops, encoder.crops(crops), strict=True))
 
@@ -77,12 +83,20 @@ def describe_crops(
     baselines = [chance[len(each)].prior for each in probed.sets]
     if prior == "published":
         baselines = [log_prior(np.array(likelihoods))] * len(likelihoods)
-    return [
+    found = [
         _description(each, likelihood - baseline, p_value, words, top)
         for each, likelihood, baseline, p_value in zip(
             probed.sets, likelihoods, baselines, p_values, strict=True
         )
     ]
+    if prior == "published":
+        return found
+
+    def tested(each: Description) -> Description:
+        word = best_tested_word(np.log(probabilities(each.crops)), np.log(pool))
+        return replace(each, common=words.texts[word])
+
+    return [tested(each) if each.common else each for each in found]
 
 
 def _description(
@@ -91,4 +105,5 @@ def _description(
     common = common_word(scores, words.embeddings) if p_value <= ANSWER else None
     best = best_words(scores, top)
     name = None if common is None else words.texts[common]
-    return Description(crops, name, [words.texts[word] for word in best], scores[best].tolist(), p_value)
+    texts = [words.texts[word] for word in best]
+    return Description(crops, name, texts, scores[best].tolist(), p_value, published=name)

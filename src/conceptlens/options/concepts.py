@@ -16,7 +16,9 @@ Numbers = Sequence[float] | float | None
 class WordOptions(PixelOptions, total=False):
     """How probe images are read, how crops are chosen for a vector, and words for the crops."""
 
-    strategy: Annotated[str | None, Flag("How crops are chosen: mean, max or mean-max (default).", NAMES)]
+    strategy: Annotated[
+        str | None, Flag("How crops are chosen: peak (default), mean, max or mean-max.", NAMES)
+    ]
     vocabulary: VocabularyFile
     encoder: EncoderName
     seed: Annotated[int | None, Flag("Seeds every random choice. Default: 0.")]
@@ -28,7 +30,8 @@ class DescriptionOptions(WordOptions, total=False):
     ]
     top: Annotated[int | None, Flag("How many words to list. Default: 5.", NAMES)]
     count: Annotated[
-        int | None, Flag("Crops for each vector. Default: a tenth of the images, at most 100.", NAMES)
+        int | None,
+        Flag("The most crops for each vector. Default: a tenth of the images, at most 100.", NAMES),
     ]
     prior: Annotated[str | None, Flag("random (default), or published: against the other vectors.", NAMES)]
 
@@ -45,6 +48,10 @@ class DescribeOptions(DescriptionOptions, ModelOptions, total=False):
 
 
 class DiscoverOptions(WordOptions, ModelOptions, total=False):
+    method: Annotated[
+        str | None,
+        Flag("paper (default), for classifiers; or dictionary, which is quick and takes any model."),
+    ]
     classes: Annotated[
         Path | str | Sequence[str] | Mapping[str, int] | None,
         Flag('Which logit is which: one name a line, or JSON such as {"cat": 3}.'),

@@ -13,7 +13,8 @@ from conceptlens.report.page import write_page
 from conceptlens.report.privacy import without_folders
 from conceptlens.store.discovery import ClassResult, Record
 
-FEWEST_TEST_IMAGES = 5
+FEWEST_HELD_OUT = 5  # images of a class, below which its figures are rough
+LEAST_SHOWN = 12  # classes. The largest rough ones make up the number
 PER_CLASS = 3
 CROPS = 8
 
@@ -21,7 +22,9 @@ CROPS = 8
 def write_report(
     record: Record, descriptions: Sequence[Description], output: Output, names_missing: str | None = None
 ) -> Path:
-    classes = [each for each in record.classes if each.test_images >= FEWEST_TEST_IMAGES]
+    ranked = [each for each in record.classes if each.test_images >= FEWEST_HELD_OUT]
+    largest = sorted(record.classes, key=lambda each: -each.test_images)
+    classes = ranked + largest[len(ranked) : LEAST_SHOWN]
     cards = [_card(each, sum(each.test_images for each in record.classes)) for each in classes]
     concepts = [
         shown(description, CROPS)
@@ -41,8 +44,9 @@ def write_report(
         model=without_folders(record.model.name),
         verdict=_verdict(record),
         cards=cards,
-        small_classes=len(record.classes) - len(classes),
-        fewest=FEWEST_TEST_IMAGES,
+        ranked=ranked,
+        left_out=len(record.classes) - len(classes),
+        fewest=FEWEST_HELD_OUT,
         concepts=concepts,
         longest=max(
             (each["value"] for card in cards for each in card["present"] + card["absent"]), default=1
@@ -99,5 +103,5 @@ def _verdict(record: Record) -> str | None:
             "show that these concepts are special. Judge them by their crops, or ask for fewer."
         )
     if high - low > 0.4:
-        return "There are few test images, so every figure here is rough. More images narrow the interval."
+        return "Few images were held out, so every figure here is rough. More images narrow the interval."
     return None

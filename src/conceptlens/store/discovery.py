@@ -13,7 +13,8 @@ from conceptlens.outputs import PAGE, Output
 from conceptlens.store.manifest import NAME, LayerShape, ModelRecord
 from conceptlens.store.writer import is_unused, locked
 
-FORMAT = 1
+FORMAT = 2  # which added dictionaries. The paper's method is stored as in format 1
+PAPER, DICTIONARY = "paper", "dictionary"
 KIND = "conceptlens discovery"
 VECTORS = "vectors.npy"
 REPORT = "report.html"
@@ -66,6 +67,28 @@ class Record:
     descriptions: list[dict[str, Any]] = field(default_factory=list)  # words and crops, for each concept
 
 
+@dataclass(frozen=True)
+class DictionaryRecord:
+    """The vectors are the concepts' filters. Lists have an entry for each concept, unless marked."""
+
+    key: str
+    vectors: str
+    model: ModelRecord
+    layer: LayerShape
+    images: int
+    signed: bool
+    explained: float  # the share of the cells' energy that the concepts give back
+    shares: list[float]  # of the codes' energy
+    biases: list[float]
+    directions: list[list[float]]
+    attribution: list[dict[str, Any]]  # for each class that the model predicts, and each concept
+    notes: list[str]
+    descriptions: list[dict[str, Any]] = field(default_factory=list)
+
+
+AnyRecord = Record | DictionaryRecord
+
+
 def vectors_digest(vectors: np.ndarray) -> str:
     return digest(vectors.tobytes())
 
@@ -93,32 +116,35 @@ def check_target(folder: Path, key: str | None, overwrite: bool) -> None:
     Output(folder / REPORT, PAGE, overwrite)
 
 
-def write(folder: Path, record: Record, vectors: np.ndarray, overwrite: bool) -> None:
+def write(folder: Path, record: AnyRecord, vectors: np.ndarray, overwrite: bool) -> None:
     """The manifest goes first: it marks the folder as ours, and its digest exposes any older vectors."""
     with locked(folder):
         check_target(folder, record.key, overwrite)
         if (_content(folder) or {}).get("vectors") != record.vectors:
             (folder / REPORT).unlink(missing_ok=True)  # `check_target` has seen that nobody edited it
-        content = {"kind": KIND, "format": FORMAT, **asdict(record)}
+        header = {"format": 1} if isinstance(record, Record) else {"format": FORMAT, "method": DICTIONARY}
+        content = {"kind": KIND, **header, **asdict(record)}
         with atomic(folder / NAME) as temporary:
             temporary.write_text(json.dumps(content, allow_nan=False), "utf-8")
         with atomic(folder / VECTORS) as temporary:
             save_vectors(temporary, vectors)
 
 
-def read(folder: Path) -> tuple[Record, np.ndarray]:
+def read(folder: Path) -> tuple[AnyRecord, np.ndarray]:
     content = _content(folder)
     if content is None:
         raise ConceptLensError(f"{folder} holds no discovered concepts. `conceptlens discover` finds them.")
     try:
         del content["kind"], content["format"]
-        parts: dict[str, Any] = {
-            "model": ModelRecord(**content["model"]),
-            "layer": LayerShape(**content["layer"]),
-            "scores": Scores(**content["scores"]),
-            "classes": [ClassResult(**each) for each in content["classes"]],
-        }
-        record, vectors = Record(**content | parts), np.load(folder / VECTORS, allow_pickle=False)
+        content |= {"model": ModelRecord(**content["model"]), "layer": LayerShape(**content["layer"])}
+        record: AnyRecord
+        if content.pop("method", PAPER) == DICTIONARY:
+            record = DictionaryRecord(**content)
+        else:
+            content["scores"] = Scores(**content["scores"])
+            content["classes"] = [ClassResult(**each) for each in content["classes"]]
+            record = Record(**content)
+        vectors = np.load(folder / VECTORS, allow_pickle=False)
         if vectors_digest(vectors) != record.vectors:
             raise ValueError(f"{VECTORS} has changed")
     except (OSError, EOFError, ValueError, KeyError, TypeError) as error:
@@ -126,7 +152,7 @@ def read(folder: Path) -> tuple[Record, np.ndarray]:
     return record, vectors
 
 
-def finished(folder: Path, key: str) -> tuple[Record, np.ndarray] | None:
+def finished(folder: Path, key: str) -> tuple[AnyRecord, np.ndarray] | None:
     """The results of an earlier run with the same key, if they are whole."""
     try:
         record, vectors = read(folder)

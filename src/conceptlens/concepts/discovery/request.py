@@ -1,4 +1,4 @@
-"""Turns a user's classifier, images and options into a folder of discovered and described concepts."""
+"""Turns a user's model, images and options into a folder of discovered and described concepts."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,7 +7,13 @@ from typing import Any
 import numpy as np
 
 from conceptlens.concepts.describe import describe
-from conceptlens.concepts.discovery.run import DiscoverySettings, discover, prepare
+from conceptlens.concepts.discovery.by_dictionary import (
+    DictionaryJob,
+    concept_count,
+    discover_dictionary,
+    prepare_dictionary,
+)
+from conceptlens.concepts.discovery.run import DiscoveryJob, DiscoverySettings, discover, prepare
 from conceptlens.concepts.probe_images import FEWEST_IMAGES, check_crop_count
 from conceptlens.concepts.probe_set import distinct_files
 from conceptlens.data.dataset import Tally
@@ -32,13 +38,17 @@ MOST_CROPS = 32
 
 @dataclass(frozen=True)
 class Discovered:
-    record: store.Record
+    record: store.AnyRecord
     descriptions: list[Description]
     names_missing: str | None  # why the concepts have no words
 
 
 def discover_into(out: Path, model: Any, folder: Path, layer: Any, options: DiscoverOptions) -> Discovered:
     """Naming comes last, so its options are checked before the long search."""
+    if (method := options.get("method") or store.PAPER) not in (store.PAPER, store.DICTIONARY):
+        raise unknown("method", method, (store.PAPER, store.DICTIONARY))
+    if method == store.DICTIONARY:
+        concept_count(options)
     settings, overwrite = _settings(options), bool(options.get("overwrite"))
     store.check_target(out, None, overwrite)
     wording = _description_options(options)
@@ -46,7 +56,13 @@ def discover_into(out: Path, model: Any, folder: Path, layer: Any, options: Disc
 
     with open_network(model, native_size=True, **pick(options, ModelOptions)) as network:
         layer = network.layer_name(layer)
-        job = prepare(network, layer, folder, options.get("classes"), settings, pick(options, PixelOptions))
+        job: DictionaryJob | DiscoveryJob
+        if method == store.DICTIONARY:
+            job = prepare_dictionary(network, layer, folder, options)
+        else:
+            job = prepare(
+                network, layer, folder, options.get("classes"), settings, pick(options, PixelOptions)
+            )
         store.check_target(out, job.key, overwrite)
         images = images or [path for _, path in job.files[:OWN_PROBE_IMAGES]]
         if crops := options.get("crops"):
@@ -55,7 +71,7 @@ def discover_into(out: Path, model: Any, folder: Path, layer: Any, options: Disc
 
         if earlier := store.finished(out, job.key):
             note(f"{out} already holds these concepts.")
-        record, vectors = earlier or discover(job, model_name(model))
+        record, vectors = earlier or _run(job, model_name(model))
         store.write(out, record, vectors, overwrite)
 
         missing = None
@@ -71,6 +87,10 @@ def discover_into(out: Path, model: Any, folder: Path, layer: Any, options: Disc
     record = replace(record, descriptions=[each.record() for each in descriptions])
     store.write(out, record, vectors, overwrite)
     return Discovered(record, descriptions, missing)
+
+
+def _run(job: DictionaryJob | DiscoveryJob, name: str) -> tuple[store.AnyRecord, np.ndarray]:
+    return discover_dictionary(job, name) if isinstance(job, DictionaryJob) else discover(job, name)
 
 
 def _settings(options: DiscoverOptions) -> DiscoverySettings:

@@ -88,12 +88,24 @@ def prepare(
     labels = sorted({name for name in folders.values() if name is not None})
     pairing = FolderOrders.of(labels, given, own, classifier.classes) if labels else None
 
-    paths, most = sorted(folders), options.max_images or max(classifier.effort.images, FEWEST_IMAGES)
-    order = np.random.default_rng(options.seed).permutation(len(paths))
+    most = options.max_images or max(classifier.effort.images, FEWEST_IMAGES)
+    files = sample_files(sorted(folders), most, options.seed, tally)
+    return DiscoveryJob(classifier, files, folders, pairing, own | given, options, tally, reading)
+
+
+def sample_files(paths: list[Path], most: int, seed: int, tally: Tally) -> Files:
+    order = np.random.default_rng(seed).permutation(len(paths))
     for row in order[most:]:
         tally.add(f"left out of a random sample of {most:,} (--max-images sets its size)", paths[row].name)
-    files = distinct_files([paths[row] for row in order[:most]], tally)
-    return DiscoveryJob(classifier, files, folders, pairing, own | given, options, tally, reading)
+    return distinct_files([paths[row] for row in order[:most]], tally)
+
+
+def check_image_count(count: int) -> None:
+    if count < FEWEST_IMAGES:
+        raise ConceptLensError(
+            f"Discovery needs at least {FEWEST_IMAGES} different images that can be read, and found "
+            f"{count}. A few hundred give steady results."
+        )
 
 
 def discover(job: DiscoveryJob, model_name: str) -> tuple[store.Record, np.ndarray]:
@@ -138,11 +150,7 @@ def _task(job: DiscoveryJob) -> tuple[Task, dict[int, str]]:
     paths, grids, logits = job.classifier.read(images)
     for line in job.tally.lines():
         note(line)
-    if len(paths) < FEWEST_IMAGES:
-        raise ConceptLensError(
-            f"Discovery needs at least {FEWEST_IMAGES} different images that can be read, and found "
-            f"{len(paths)}. A few hundred give steady results."
-        )
+    check_image_count(len(paths))
     labels, folders = logits.argmax(1), dict[int, str]()
     if job.pairing:
         labels, folders = job.pairing.labels([job.folders[path] for path in paths], logits)
