@@ -42,8 +42,12 @@ def photograph(rng, portrait, random_labels):
 
 
 def video(rng, frames, random_labels, step=8):
-    """A camera that pans along a row of objects, which are labelled while they are in full view."""
-    scene = backdrop(rng, SHORT, LONG + step * frames)
+    """A camera that pans along a row of objects, which are there only while they are in full view.
+
+    One that the frame cuts would need a label, and would truly differ from the whole ones.
+    """
+    empty = backdrop(rng, SHORT, LONG + step * frames)
+    scene = empty.copy()
     row = [
         place(scene, rng, x, rng.uniform(SIDE / 2, SHORT - SIDE / 2), random_labels)
         for x in range(SIDE, scene.width - SIDE, SIDE + 10)
@@ -51,7 +55,11 @@ def video(rng, frames, random_labels, step=8):
     for left in range(0, step * frames, step):
         moved = [(concept, outline - (left, 0)) for concept, outline in row]
         seen = [each for each in moved if each[1][:, 0].min() >= 0 and each[1][:, 0].max() <= LONG]
-        yield scene.crop((left, 0, left + LONG, SHORT)), seen
+        frame = empty.crop((left, 0, left + LONG, SHORT))
+        for _, outline in seen:
+            x0, x1 = int(outline[:, 0].min()), int(outline[:, 0].max()) + 1
+            frame.paste(scene.crop((left + x0, 0, left + x1, SHORT)), (x0, 0))
+        yield frame, seen
 
 
 def null_set(folder, seed=0, *, photographs=30, copies=1, frames=0, portraits=0.0, random_labels=False):
