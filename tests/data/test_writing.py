@@ -64,6 +64,37 @@ AFTER = [
 ]
 
 
+def test_the_formats_own_readers_open_the_copies(tmp_path):
+    from torchvision.datasets import ImageFolder, VOCDetection
+    from ultralytics.data.dataset import YOLODataset
+    from ultralytics.data.utils import check_det_dataset
+
+    exports.voc_boxes(tmp_path / "voc")
+    corrected(tmp_path / "voc", tmp_path / "VOCdevkit" / "VOC2012", one_of_each)
+    _, target = VOCDetection(tmp_path, image_set="val")[0]
+    assert [(each["name"], each["bndbox"]["xmin"]) for each in target["annotation"]["object"]] == [
+        ("vélo", "7"),
+        ("car", "21"),
+        ("car", "2"),
+    ]
+
+    file = exports.yolo(tmp_path / "yolo")
+    write(file, file.read_text() + "train: images/val\n")
+    _, written = corrected(file, tmp_path / "new", one_of_each)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("ultralytics.data.utils.check_font", lambda *_: None)  # which would download one
+        data = check_det_dataset(str(written.data), autodownload=False)
+    first, _ = YOLODataset(data["val"], data=data, task="segment", augment=False).labels
+    assert first["im_file"].startswith(str(tmp_path / "new")) and first["cls"].ravel().tolist() == [1, 0, 0]
+    assert np.allclose(first["bboxes"][0] * np.tile(SIZE[::-1], 2), [12, 6, 12, 6], atol=1e-3)
+
+    for seed, name in enumerate(["car/1.jpg", "car/2.jpg", "vélo/3.jpg"]):
+        write(tmp_path / "folders" / name, photo(seed))
+    assert ImageFolder(
+        corrected(tmp_path / "folders", tmp_path / "sorted", relabel_first)[1].data
+    ).targets == [0, 1, 1]
+
+
 @pytest.mark.parametrize("export", OBJECTS + CLASSES)
 def test_without_edits_the_copy_has_the_same_files(export, tmp_path):
     export(tmp_path / "old")

@@ -40,9 +40,8 @@ class _Lines:
     def __init__(self, originals: Originals, files: Files) -> None:
         self._ids = {name: str(id) for id, name in reversed(originals.dataset.categories.items())}
         self._points, self._values = map(int, files.settings.get("kpt_shape") or (0, 0))
-        # Ultralytics drops all outlines of a data set in which one object has only a box.
         regions = (region for image in originals.images for region in image.regions)
-        self._as_polygons = not originals.options.get("boxes") and not any(each.from_box for each in regions)
+        self._only_polygons = not any(each.from_box for each in regions)
 
     def changed(self, words: list[str], change: Change, size: Size) -> list[str]:
         words = [self._ids[change.concept] if change.concept else words[0], *words[1:]]
@@ -57,8 +56,8 @@ class _Lines:
                     words[at : at + 2] = _shares(change.points(point * size[::-1], size), size)
         return words
 
-    def added(self, concept: str, box: Box, size: Size) -> list[str]:
-        place = _shares(shapes.corners(box), size) if self._as_polygons else _centre_and_size(box, size)
+    def added(self, concept: str, box: Box, size: Size, as_polygon: bool) -> list[str]:
+        place = _shares(shapes.corners(box), size) if as_polygon else _centre_and_size(box, size)
         return [self._ids[concept], *place, *["0"] * (self._points * self._values)]
 
     def corrected(self, file: Path | None, edits: Edits) -> bytes:
@@ -74,7 +73,12 @@ class _Lines:
                 result.append(" ".join(self.changed(line.split(), change, size)) + (ending(line) or end))
         if edits.additions and result and not ending(result[-1]):
             result.append(end)
-        result += [" ".join(self.added(each.concept, each.box, size)) + end for each in edits.additions]
+        # Ultralytics refuses a file that mixes boxes and polygons.
+        lengths = [len(line.split()) for line in result if line.strip()]
+        as_polygon = not self._points and (max(lengths) > 6 if lengths else self._only_polygons)
+        result += [
+            " ".join(self.added(each.concept, each.box, size, as_polygon)) + end for each in edits.additions
+        ]
         return encoded_like("".join(result), file.read_bytes() if file else b"")
 
 

@@ -11,7 +11,8 @@ const union = boxes => [0, 1, 2, 3].map(side => (side < 2 ? Math.min : Math.max)
 /** The part of the image to show, with the picture's shape: `margin` times the object's size, or all of it. */
 function framed(suspect, choice, aspect, { margin, small }) {
   const size = imageOf(suspect).size;
-  const [x0, y0, x1, y1] = union([suspect.box, suspect.labelled_box ?? suspect.box, outcome(suspect, choice).box]);
+  const before = suspect.action === "repaint" ? null : suspect.labelled_box; // a class's pixels may lie all over
+  const [x0, y0, x1, y1] = union([suspect.box, before ?? suspect.box, outcome(suspect, choice).box]);
   const own = Math.max(y1 - y0, (x1 - x0) / aspect);
   // A small object is told by its size among its surroundings as much as by its looks.
   const surroundings = small ? 0 : Math.min(0.4 * size[1], (suspect.closeUp ? 4 : 8) * own);
