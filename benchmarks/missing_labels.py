@@ -22,7 +22,7 @@ from conceptlens.audit import boxes as geometry
 from conceptlens.audit import cells
 from conceptlens.store.image_arrays import ImageArrays
 
-SEEDS, EPOCHS, STRIDE = 3, 12, 16
+SEEDS, EPOCHS, STRIDE = 2, 12, 16
 
 opened = cl.open_study(study("bccd"))
 folder, suspects = opened.folder, opened.suspects(names=False)

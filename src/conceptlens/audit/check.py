@@ -12,7 +12,7 @@ from conceptlens.analysis.scores import has_structure
 from conceptlens.analysis.space import Spaces
 from conceptlens.audit import boxes as geometry
 from conceptlens.audit import cells, contradictions
-from conceptlens.audit.labels import StudyLabels
+from conceptlens.audit.labels import FEWEST, LISTED, StudyLabels
 from conceptlens.audit.rejected import without_rejected
 from conceptlens.audit.result import Suspect, Suspects, ranked
 from conceptlens.audit.second_opinion import CROPS, candidates, with_second_opinion
@@ -27,7 +27,7 @@ from conceptlens.stats.significance import ENOUGH
 from conceptlens.store.folder import Arrays, StudyFolder
 from conceptlens.store.image_arrays import ImageArrays
 
-VERSION = 3  # goes up whenever the same study would give other suspects
+VERSION = 4  # goes up whenever the same study would give other suspects
 LABELS_ONLY = "so only labels that contradict each other are listed as suspects."
 NO_CELLS = (
     "This study keeps no cells of its images, so it is checked for wrong classes, but not for absent, "
@@ -116,7 +116,8 @@ def _check(
     if labels.folder.data.kind == "objects":
         plain += [*contradictions.boxes_off_masks(labels), *contradictions.specks(labels)]
     unique = {each.id: each for each in [*_not_covered(by_layers, plain), *plain]}
-    return Suspects(ranked(unique.values()), notes=tuple(notes))
+    listed = (each for at, each in enumerate(ranked(unique.values())) if at < FEWEST or each.score >= LISTED)
+    return Suspects(tuple(listed), notes=tuple(notes))
 
 
 def _by_layers(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from heapq import heappushpop
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,17 @@ from conceptlens.stats.indexing import members
 
 LIKELY = 0.8  # the score from which a suspect is likely
 LISTED = 0.005  # and from which it is listed at all
+FEWEST = 20  # suspects that are listed whatever their scores, as a place to start
+
+
+class Shortlist:
+    """Lets scores through that are high enough to be listed, or among the `FEWEST` highest so far."""
+
+    def __init__(self) -> None:
+        self._highest = [0.0] * FEWEST
+
+    def admits(self, score: float) -> bool:
+        return heappushpop(self._highest, score) < score or score >= LISTED
 
 
 def below_likely(score: float) -> float:

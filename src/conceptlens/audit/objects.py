@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from conceptlens.audit import boxes as geometry
 from conceptlens.audit.inspector import Inspector, LabelVerdicts, train
-from conceptlens.audit.labels import LISTED, StudyLabels
+from conceptlens.audit.labels import LISTED, Shortlist, StudyLabels
 from conceptlens.audit.relocating import ImageFault, better_box, image_fault
 from conceptlens.audit.result import Action, Kind, Suspect
 from conceptlens.audit.scenes import FOLDS, Cells, Objects, Scene
@@ -42,7 +42,7 @@ def check_objects(
     labels: StudyLabels, cells_of: Callable[[int], Cells], predicted: PredictedBoxes | None
 ) -> Iterator[Suspect]:
     scene_of, seed = _scenes(labels, predicted), labels.spaces.seed
-    chosen = training_images(labels, seed)
+    chosen, shortlist = training_images(labels, seed), Shortlist()
     inspector = train(
         [scene_of(image) for image in chosen], lambda at: cells_of(chosen[at]), labels.families, seed
     )
@@ -55,7 +55,7 @@ def check_objects(
             if fault and fault.probability >= 0.5:
                 yield _whole_image(labels, image, fault)
                 continue
-            found = list(_single_labels(labels, image, inspector, scene, cells, verdicts))
+            found = list(_single_labels(labels, image, inspector, scene, cells, verdicts, shortlist))
             yield from found
             moved = [each.box for each in found if each.action == "move" and each.score >= 0.5]
             taken = np.reshape(moved, (-1, 4)) / labels.extents[image]
@@ -75,7 +75,13 @@ def check_objects(
 
 
 def _single_labels(
-    labels: StudyLabels, image: int, inspector: Inspector, scene: Scene, cells: Cells, verdicts: LabelVerdicts
+    labels: StudyLabels,
+    image: int,
+    inspector: Inspector,
+    scene: Scene,
+    cells: Cells,
+    verdicts: LabelVerdicts,
+    shortlist: Shortlist,
 ) -> Iterator[Suspect]:
     """At most one suspect for each label: its likeliest fault."""
     evidence = ("layers",) if scene.predicted is None else ("layers", "predictions")
@@ -86,7 +92,7 @@ def _single_labels(
         swapped, misplaced, on_nothing = verdicts.swapped[at], verdicts.misplaced[at], verdicts.on_nothing[at]
         misplaced *= misplaced >= LISTED_BOX
         score, suggested, box = max(swapped, misplaced, on_nothing), None, None
-        if score < LISTED:
+        if not shortlist.admits(score):
             continue
         known = covered[at] >= SMALLEST_CELLS and labels.group_counts[scene.labels.concepts[at]] >= ENOUGH
         if score == swapped:

@@ -11,7 +11,7 @@ from conceptlens.analysis.space import Space
 from conceptlens.audit import boxes as geometry
 from conceptlens.audit.appearance import Appearance
 from conceptlens.audit.classes import Choices, ClassModel, evidence_of_vectors
-from conceptlens.audit.labels import LISTED, StudyLabels
+from conceptlens.audit.labels import FEWEST, LISTED, StudyLabels
 from conceptlens.audit.result import Suspect
 from conceptlens.audit.scenes import FOLDS
 from conceptlens.failures.predicted import PredictedClasses
@@ -99,7 +99,7 @@ def check_samples(labels: StudyLabels, space: Space, predicted: PredictedClasses
     log_odds, suggested = VectorJudge.fit(vectors, concepts, folds, labels.families, extra)(
         vectors, concepts, folds, extra
     )
-    for at in np.flatnonzero(expit(log_odds) >= LISTED):
+    for at in np.argsort(-log_odds, kind="stable")[: max(FEWEST, np.sum(expit(log_odds) >= LISTED))]:
         # An object that lies on another looks like it, as a passenger looks like the bus.
         others = np.setdiff1d(labels.in_image[images[at]], own[at])
         beneath = labels.boxes[others[labels.concepts[others] == suggested[at]]]
