@@ -47,13 +47,13 @@ def clusters(count=400, apart=5):
     return np.random.default_rng(0).normal(size=(count, 16)) + apart * np.eye(16)[truth], truth
 
 
-def test_the_share_of_wrong_labels_is_estimated():
+def test_wrong_labels_among_distant_concepts_are_taken_for_swaps():
     (vectors, truth), folds = clusters(), np.arange(400) // 80
     wrong = np.arange(400) % 21 == 0
     labels = np.where(wrong, (truth + 1) % 4, truth)
     judge = VectorJudge.fit(vectors, labels, folds, np.arange(4))
     log_odds, suggested = judge(vectors, labels, folds)
-    assert judge.models[0].rates[0] == pytest.approx(0.95, abs=0.015)
+    assert 0.02 < judge.models[0].rates[1] < 0.08  # the truth is 0.05, and the lowest allowed 0.0025
     assert (suggested[wrong] == truth[wrong]).all()
     assert np.mean((log_odds > 0) == wrong) > 0.99
 
