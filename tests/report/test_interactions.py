@@ -195,7 +195,10 @@ def test_it_works_inside_a_notebook(open_page, planted_report, tmp_path):  # noq
     notebook.write_text('<meta charset="utf-8">' + Page(planted_report)._repr_html_(), encoding="utf-8")
     frame = open_page(notebook).frame_locator("iframe")
     frame.get_by_text("See the evidence").first.click()
-    expect(frame.locator(".target").first).to_contain_text("car: parked")
+    expect(frame.locator(".target").first).to_contain_text("Misses 61%")
+    frame.get_by_role("link", name="Labels", exact=True).click()
+    frame.get_by_role("button", name="Accept").click()
+    expect(frame.locator("#progress")).to_contain_text("1 accepted")
 
 
 def test_hostile_names_stay_text(page):
