@@ -75,6 +75,7 @@ class Reporting(StudyBase):
         *,
         analysis: bool = True,
         top: int | None = None,
+        names: bool = True,
         overwrite: bool = False,
     ) -> Path:
         """Writes the LoCEs to .parquet or .csv, or the suspect annotations to a COCO .json.
@@ -83,6 +84,7 @@ class Reporting(StudyBase):
             layer: By default, a table has every layer and a COCO file the best.
             analysis: Whether a table has sub-concepts and map coordinates.
             top: The number of suspects in a COCO file. By default, the likely ones.
+            names: Whether the naming encoder gives its opinion on those suspects.
         """
         from conceptlens.analysis.export import export_loces
         from conceptlens.audit.check import check_study
@@ -90,7 +92,7 @@ class Reporting(StudyBase):
 
         output = self.folder.output(path, (".parquet", ".csv", ".json"), overwrite)
         if output.suffix == ".json":
-            found = check_study(self.spaces, {"names": True}, self.model, layer)
+            found = check_study(self.spaces, {"names": names}, self.model, layer)
             export_suspects(self.folder, found, output, top)
         elif top is not None:
             raise ConceptLensError(

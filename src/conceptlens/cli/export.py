@@ -27,11 +27,16 @@ def export(
     top: Annotated[
         int | None, Option(min=1, help="For .json: this many suspects. Default: the likely ones.")
     ] = None,
+    names: Annotated[
+        bool, Option("--names/--no-names", help="For .json: take the naming encoder's second opinion.")
+    ] = True,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
     """Write the LoCEs as a table (.parquet, .csv), or the suspect annotations as a COCO file (.json)."""
-    path = cl.open_study(study).export(file, layer, analysis=analysis, top=top, overwrite=overwrite)
+    path = cl.open_study(study).export(
+        file, layer, analysis=analysis, top=top, names=names, overwrite=overwrite
+    )
     if json:
         print_json({"file": path})
     else:
