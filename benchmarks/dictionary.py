@@ -6,15 +6,18 @@ squares encodes for both. Each method runs with its defaults, and overcomplete a
 
 import time
 
+import matplotlib.pyplot as plt
 import numpy as np
 import torch
 from attribution import RESNET, pixels_of
 from common import COCO_IMAGES, table
-from overcomplete.optimization import NMF
 from scipy.optimize import nnls
 
 from conceptlens.concepts.dictionary import learn_dictionary
 from conceptlens.models.network import open_network
+
+plt.cm.get_cmap = plt.get_cmap  # overcomplete 0.3 still calls it when it is imported
+from overcomplete.optimization import NMF  # noqa: E402
 
 IMAGES, HELD_OUT, COUNT = 80, 20, 24
 

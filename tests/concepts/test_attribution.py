@@ -1,5 +1,6 @@
 """Attribution, against a model whose every weight is known."""
 
+import json
 import shutil
 
 import colours
@@ -9,6 +10,7 @@ import torch
 from browser import browser, open_page  # noqa: F401
 from colours import COLOURS, OPTIONS, classifier, write_images
 from PIL import Image
+from tiny_models import Forward
 from torch import nn
 
 import conceptlens as cl
@@ -127,6 +129,44 @@ def test_a_segmenters_pixels_are_explained_within_a_box(tmp_path):
     pixels[:8, :8] = pixels[16:, 16:] = COLOURS["green"]
     found = study.explain(pixels, box=[0, 0, 8, 8], names=False)
     assert (found.target, found.table()["box"][0]) == ("green", [0, 0, 8, 8])
+
+
+def _detect_quarters(model, images):
+    """Each quarter of the image is a detection of the colour that it has most of."""
+    boxes = torch.tensor([[x, y, x + 16, y + 16] for y in (0, 16) for x in (0, 16)]).float()
+    quarters = nn.functional.avg_pool2d(model.patches(images)[:, :3], 2).flatten(2)
+    scores, labels = (10 * quarters - 3).sigmoid().max(1)
+    return [{"boxes": boxes, "scores": s, "labels": own} for s, own in zip(scores, labels, strict=True)]
+
+
+def test_a_detectors_errors_are_explained_on_their_boxes(tmp_path):
+    """Every third object that is labelled green is bright red."""
+    rng, images, objects = np.random.default_rng(0), [], []
+    for number in range(150):
+        pixels, (x, y) = (
+            rng.integers(20, 100, (32, 32, 3), dtype=np.uint8),
+            (16 * rng.integers(2, size=2)).tolist(),
+        )
+        pixels[y : y + 16, x : x + 16] += np.uint8([0, 150, 0] if number % 3 else [150, 0, 0])
+        name = f"{rng.bytes(6).hex()}.png"
+        Image.fromarray(pixels).save(tmp_path / name)
+        images.append({"id": number, "file_name": name, "height": 32, "width": 32})
+        objects.append({"id": number, "image_id": number, "category_id": 1, "bbox": [x, y, 16, 16]})
+    categories = [{"id": 0, "name": "red"}, {"id": 1, "name": "green"}]
+    labels = tmp_path / "labels.json"
+    labels.write_text(json.dumps({"images": images, "annotations": objects, "categories": categories}))
+    model = Forward(_detect_quarters, patches=classifier().patches)
+    model.class_names = ["red", "green", "blue"]
+    study = cl.fit(model, labels, tmp_path / "study", layers=["patches"], **OPTIONS)
+
+    found, (x, y, *_) = study.explain(images[0]["file_name"], names=False), objects[0]["bbox"]
+    assert (found.target, found.box) == ("red", (x, y, x + 16, y + 16))
+    assert found.reasons[0].map[y // 8 : y // 8 + 2, x // 8 : x // 8 + 2].sum() == pytest.approx(
+        found.reasons[0].attribution
+    )
+    assert found.reasons[0].concept in study.explain_weak_spots(names=False)["concept"].tolist()
+    with pytest.raises(ConceptLensError, match="detects nothing in that box"):
+        study.explain(images[0]["file_name"], box=[14, 14, 18, 18], names=False)
 
 
 def test_the_drawer_shows_the_concepts_behind_a_weak_spots_errors(study, cli, open_page, tmp_path):  # noqa: F811

@@ -31,7 +31,7 @@ class ConceptNameOptions(ReopenOptions, total=False):
 
 
 class StudyConceptOptions(ConceptNameOptions, total=False):
-    layer: Annotated[str | None, Flag("Any layer of the model. Default: the study's best.")]
+    layer: Annotated[str | None, Flag("Any layer of the model. Default: one of the study's.")]
 
 
 class StudyAttributionOptions(StudyConceptOptions, total=False):

@@ -79,7 +79,10 @@ def image_budget(model: StudyModel) -> int:
 
 
 def study_concepts(model: StudyModel, layer: str | None, ranked: list[str], seed: int) -> StudyConcepts:
-    """Without a `layer`, it is the first of the `ranked` ones that the outputs depend on."""
+    """Without a `layer`, it is the first of the `ranked` ones that the outputs depend on.
+
+    For a classifier it is the deepest, where attribution is most exact and concepts are easiest to name.
+    """
     folder, network = model.folder, model.network
     files = study_files(folder, image_budget(model), seed)
     if len(files) < FEWEST_IMAGES:
@@ -87,6 +90,8 @@ def study_concepts(model: StudyModel, layer: str | None, ranked: list[str], seed
             f"Concepts are learned from at least {FEWEST_IMAGES} different images, and the study has "
             f"{len(files)}. Fit more."
         )
+    if network.task == "classification":
+        ranked = folder.layers[::-1]
     layer = layer or _first_with_gradient(model, ranked, files[0])
     shape = network.layer(layer)
     files = files[: max(FEWEST_IMAGES, MEMORY // (2 * shape.channels * shape.height * shape.width))]
