@@ -85,8 +85,8 @@ def test_the_front_of_the_network_does_not_run_in_training(photos, tmp_path):
 
 def test_unlabelled_images_take_the_models_predictions(photos, found, tmp_path):
     (tmp_path / "flat").mkdir()
-    for number, path in enumerate(photos.glob("*/*")):
-        shutil.copy(path, tmp_path / "flat" / f"{number}.png")
+    for path in photos.glob("*/*"):  # the numbering stays, as groups of images depend on it
+        shutil.copy(path, tmp_path / "flat" / f"{path.parent.name}-{path.name}")
     flat = run(tmp_path / "flat", tmp_path / "out", classes=list(colours.COLOURS))
     assert not flat.record.labelled
     assert np.array_equal(flat.vectors, found.vectors)
