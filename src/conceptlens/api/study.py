@@ -13,12 +13,15 @@ from conceptlens.api.fixing import Fixing
 from conceptlens.api.inspection import Inspection
 from conceptlens.api.public import public
 from conceptlens.api.reporting import Reporting
+from conceptlens.api.shortcuts import ShortcutSearch
 from conceptlens.api.slices import Slices
 from conceptlens.options.compare import CompareOptions
 from conceptlens.options.report import AnalysisOptions
 
 
-class Study(Inspection, Errors, Slices, LabelChecks, Fixing, Applying, Attribution, Reporting):
+class Study(
+    Inspection, Errors, Slices, ShortcutSearch, LabelChecks, Fixing, Applying, Attribution, Reporting
+):
     """One model's LoCEs on one data set.
 
     Tables are DataFrames. Everywhere, `layer=None` means the best layer, and a `row` is a position in

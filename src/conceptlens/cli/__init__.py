@@ -26,6 +26,7 @@ MODULES = (
     "errors",
     "check",
     "weak_spots",
+    "shortcuts",
     "compare",
     "suspects",
     "fix",

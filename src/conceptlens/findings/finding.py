@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 from conceptlens.analysis.results import SubConcept
+from conceptlens.concepts.shortcuts.result import Shortcut
 from conceptlens.stats.intervals import Estimate
 
 if TYPE_CHECKING:
@@ -79,12 +80,20 @@ class Boxes:
 
 
 @dataclass(frozen=True)
+class Experiment:
+    """Evidence: images before and after a shortcut was put into them."""
+
+    shape: ClassVar[str] = "experiment"
+    shortcut: Shortcut
+
+
+@dataclass(frozen=True)
 class Statement:
     """What a kind's rule gives."""
 
     text: str  # one plain sentence. Names stand in backticks
     detail: str  # its figures beside their controls, and what to do
-    evidence: Tiles | SamplePairs | Parts | Bars | Shares | DetectionCrops | Boxes | None = (
+    evidence: Tiles | SamplePairs | Parts | Bars | Shares | DetectionCrops | Boxes | Experiment | None = (
         None  # drawn beside it
     )
     layer: str | None = None

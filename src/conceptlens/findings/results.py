@@ -13,6 +13,7 @@ from conceptlens.analysis.space import Spaces
 from conceptlens.audit.check import check_labels
 from conceptlens.audit.result import Suspects
 from conceptlens.audit.twice import labelled_twice
+from conceptlens.concepts.shortcuts.result import Shortcuts, kept_shortcuts
 from conceptlens.failures.choice import check_predictions
 from conceptlens.failures.evaluation import Evaluation
 from conceptlens.failures.study import Judged, NoPredictions, judge
@@ -38,6 +39,7 @@ class Results(Analysis):
     judged: Judged | None = None  # the predictions against the labels, if the study has any
     predictions_missing: str | None = None  # otherwise why not, and how to add them
     weak_spots: WeakSpots | None = None  # None without predictions
+    shortcuts: Shortcuts | None = None  # None until the study has been searched for them
     warnings: tuple[str, ...] = ()  # what a reader must know before trusting the rest
 
     @property
@@ -102,5 +104,6 @@ def gather(spaces: Spaces, options: ResultOptions | None = None, model: Any = No
         judged=judged,
         predictions_missing=predictions_missing,
         weak_spots=weak_spots,
+        shortcuts=kept_shortcuts(folder),
         warnings=tuple(label_edits(folder)),
     )

@@ -11,6 +11,7 @@ from conceptlens.analysis.results import LayerResults, Name, SubConcept
 from conceptlens.audit.check import suspect_rows
 from conceptlens.findings.results import Results
 from conceptlens.report.errors import ShownErrors
+from conceptlens.report.shortcuts import ShownShortcuts
 from conceptlens.report.weak_spots import ShownWeakSpots
 from conceptlens.stats.indexing import stratified
 
@@ -71,6 +72,7 @@ class ShownSamples:
         self.errors = ShownErrors(results.judged) if results.judged else None
         self.error_groups = self.errors.groups() if self.errors else []
         self.weak_spots = ShownWeakSpots(results)
+        self.shortcuts = ShownShortcuts()
         self.typical = _typical(results)
         disputed = results.label_check.model_errors
         rows = suspect_rows(results.folder, disputed)

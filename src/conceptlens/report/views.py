@@ -21,6 +21,7 @@ VIEWS = (
     View("findings", "Findings"),
     View("errors", "Errors", shown=lambda results: results.judged is not None),
     View("weak_spots", "Weak spots", shown=lambda results: results.weak_spots is not None),
+    View("shortcuts", "Shortcuts", shown=lambda results: results.shortcuts is not None),
     View("confusions", "Confusions", chart="matrix.js"),
     View("sub_concepts", "Sub-concepts"),
     View("labels", "Labels", chart="review.js"),

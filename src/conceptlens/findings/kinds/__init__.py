@@ -11,6 +11,7 @@ from conceptlens.findings.finding import Kind
 MODULES = (
     "score",
     "training_images",
+    "shortcuts",
     "failing_concepts",
     "model_confusions",
     "weak_spots",
