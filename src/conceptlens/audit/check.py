@@ -27,7 +27,7 @@ from conceptlens.stats.significance import ENOUGH
 from conceptlens.store.folder import Arrays, StudyFolder
 from conceptlens.store.image_arrays import ImageArrays
 
-VERSION = 4  # goes up whenever the same study would give other suspects
+VERSION = 5  # goes up whenever the same study would give other suspects
 LABELS_ONLY = "so only labels that contradict each other are listed as suspects."
 NO_CELLS = (
     "This study keeps no cells of its images, so it is checked for wrong classes, but not for absent, "

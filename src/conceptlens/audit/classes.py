@@ -18,9 +18,9 @@ from conceptlens.audit.scenes import Claims, log_shapes, strongest
 
 SHORTLIST = 12  # concepts that an object is weighed against
 PENALTY = 0.3
-#: Where concepts lie far apart, unsure evidence explains wrong labels as well as swaps do. This penalty on
-#: the entropy of p decides for the swaps.
-DECISIVENESS = 0.1
+#: Where concepts lie far apart, unsure evidence explains wrong labels as well as swaps do. So a second fit
+#: has this penalty on the entropy of p, and is preferred if it leaves hardly any object unsure.
+DECISIVENESS, FEW_UNSURE = 0.4, 0.03
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class ClassModel:
         count = choices.evidence.shape[2]
         flat, ways = choices.evidence.reshape(-1, count), _ways(choices, families)
 
-        def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        def loss(parameters: np.ndarray, decisiveness: float) -> tuple[float, np.ndarray]:
             weights, rates = parameters[:count], softmax([0, *parameters[count:]])
             logs = log_softmax((flat @ weights.astype(np.float32)).reshape(choices.concepts.shape), 1)
             truth = np.exp(logs)
@@ -65,16 +65,21 @@ class ClassModel:
             joint = truth * ways * rates[:, None, None]
             likelihood = joint.sum((0, 2)) + 1e-12
             joint /= likelihood[:, None]
-            by_logit = truth - joint.sum(0) - DECISIVENESS * truth * (logs + entropy)
+            by_logit = truth - joint.sum(0) - decisiveness * truth * (logs + entropy)
             by_weight = by_logit.ravel().astype(np.float32) @ flat + PENALTY * weights
             by_rate = (len(truth) * rates - joint.sum((1, 2)))[1:]
-            penalties = PENALTY * weights @ weights / 2 + DECISIVENESS * entropy.sum(dtype=float)
+            penalties = PENALTY * weights @ weights / 2 + decisiveness * entropy.sum(dtype=float)
             return penalties - np.log(likelihood).sum(), np.append(by_weight, by_rate)
 
         start = np.append(np.full(count, 0.3), [-4, -4])
         # Some labels are always wrong, also where the other folds show none.
         bounds = [*[(None, None)] * count, (-6, -1), (-9, -1)]
-        best = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 60}).x
+        plain, decisive = (
+            minimize(loss, start, (each,), "L-BFGS-B", jac=True, bounds=bounds, options={"maxiter": 60}).x
+            for each in (0, DECISIVENESS)
+        )
+        unsure = softmax(choices.evidence @ decisive[:count], 1).max(1) < 0.9
+        best = decisive if unsure.mean() < FEW_UNSURE else plain
         return cls(best[:count], softmax([0, *best[count:]]), families)
 
     def log_probabilities(self, choices: Choices) -> np.ndarray:
