@@ -143,12 +143,15 @@ def test_a_search_is_forgotten_when_the_labels_change(case, tmp_path):
 
 
 @pytest.mark.usefixtures("one_experiment")
-def test_the_list_covers_images_that_were_not_searched(case, tmp_path, monkeypatch):
+def test_a_search_of_a_sample_names_the_patch_and_lists_all_images(case, tmp_path, monkeypatch):
     planted = case("patch")
     study = copy_of(planted.study, tmp_path)
     (study.path / "shortcuts.json").unlink(missing_ok=True)
     monkeypatch.setattr(evidence, "MOST_IMAGES", 75)
-    found = study.shortcut_search(**SEARCH)
+    monkeypatch.setattr(search, "as_encoder", lambda encoder, device: encoder)
+    encoder = ColourEncoder("label")
+    found = study.shortcut_search(layer="1", encoder=encoder, vocabulary=encoder.all)
+    assert found.confirmed[0].name == "a yellow patch that looks like “label”"
     assert len(planted.truth ^ set(found.confirmed[0].images)) <= 1 and "75 of the 120" in found.notes[0]
 
 
@@ -168,17 +171,12 @@ class ColourEncoder:
         return own + 0.01 * self.words(self.all[2:]).embeddings.sum(0)
 
 
-@pytest.mark.parametrize("word", ["label", "dots"])
 @pytest.mark.usefixtures("one_experiment")
-def test_a_patch_in_which_the_encoder_sees_the_class_is_no_shortcut(case, tmp_path, monkeypatch, word):
+def test_a_patch_in_which_the_encoder_sees_the_class_is_no_shortcut(case, tmp_path, monkeypatch):
     monkeypatch.setattr(search, "as_encoder", lambda encoder, device: encoder)
-    encoder, study = ColourEncoder(word), copy_of(case("patch").study, tmp_path)
+    encoder, study = ColourEncoder("dots"), copy_of(case("patch").study, tmp_path)
     found = study.shortcut_search(layer="1", encoder=encoder, vocabulary=encoder.all)
-    patch = next(each for each in found.shortcuts if each.form == "patch")
-    if word == "label":
-        assert patch.confirmed and patch.name == "a yellow patch that looks like “label”"
-    else:
-        assert "sees the class" in patch.doubt
+    assert not found.confirmed and "sees the class" in found.shortcuts[0].doubt
 
 
 def test_a_segmenter_that_needs_a_companion_gets_training_images(tmp_path):

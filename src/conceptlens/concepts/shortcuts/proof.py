@@ -11,7 +11,7 @@ import numpy as np
 from conceptlens.concepts.shortcuts.candidates import Candidate
 from conceptlens.concepts.shortcuts.evidence import Evidence
 from conceptlens.concepts.shortcuts.experiment import Arm, Laboratory
-from conceptlens.concepts.shortcuts.forms import Form, Patch
+from conceptlens.concepts.shortcuts.forms import Form, Patch, Surroundings
 from conceptlens.concepts.shortcuts.parts import may_be_part
 from conceptlens.progress import bar
 from conceptlens.stats.intervals import p_positive
@@ -59,6 +59,8 @@ class Proof:
             return "Erasing it does no more than the control."
         if isinstance(self.form, Patch) and may_be_part(self.form):
             return "It keeps to the middle of the images and is no stamp, so it may be a part of the object."
+        if isinstance(self.form, Surroundings) and self.form.subject.network.task != "classification":
+            return "A whole scene was pasted, and the model may see objects in it that have no label."
         return None
 
     def only_undoes(self, other: "Proof") -> bool:
