@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -21,6 +22,7 @@ from conceptlens.data.writing.base import Originals
 from conceptlens.data.writing.edits import Addition, Change, Edits
 from conceptlens.data.writing.tracing import traced
 from conceptlens.errors import ConceptLensError
+from conceptlens.models.loading.ultralytics import library
 from conceptlens.outputs import Output, OutputFolder
 
 OBJECTS = [
@@ -64,7 +66,10 @@ AFTER = [
 ]
 
 
-def test_the_formats_own_readers_open_the_copies(tmp_path):
+@pytest.mark.skipif(not find_spec("ultralytics"), reason="ultralytics (AGPL) is not installed")
+def test_the_formats_own_readers_open_the_copies(tmp_path, monkeypatch):
+    monkeypatch.setenv("YOLO_CONFIG_DIR", str(tmp_path))
+    library()
     from torchvision.datasets import ImageFolder, VOCDetection
     from ultralytics.data.dataset import YOLODataset
     from ultralytics.data.utils import check_det_dataset

@@ -44,6 +44,7 @@ _DECODING_ERRORS = (
     LookupError,
     RuntimeError,
     struct.error,
+    ImportError,  # Ultralytics replaces `Image.open` by one that imports a plugin for unknown files
 )
 _TOO_LARGE = f"beyond the limit of {MAX_PIXELS // 10**6} million pixels"
 # EXIF orientation → what makes the stored pixels upright. From 5 on, height and width change places.
