@@ -1,7 +1,7 @@
 """A study's model, fed as it is for its score, with the concept that each of its outputs stands for."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 
 from conceptlens.concepts.vectors import ConceptVectors
@@ -44,13 +44,18 @@ def open_study_model(
             vectors.check(network)
         truth = truths.of_study(folder, None)
         header = header_of(network, truth.concepts, read_header(folder.path))
-        changes = header.changes
-        if changes is None:
-            changes = {} if header.size_given else {"own_size": True, "size": None}
         names = _pairing(folder, truth, header).names
-        with network.variant(**changes) if changes else nullcontext(network) as fed:
+        with as_judged(network, header) as fed:
             numbered = {label: name for label, name in names.items() if isinstance(label, int)}
             yield StudyModel(folder, Loader(fed, header.keep_shape), numbered)
+
+
+def as_judged(network: Network, header: OutputHeader) -> AbstractContextManager[Network]:
+    """The network with the size and normalisation that its score is measured with."""
+    changes = header.changes
+    if changes is None:
+        changes = {} if header.size_given else {"own_size": True, "size": None}
+    return network.variant(**changes) if changes else nullcontext(network)
 
 
 def check_has_outputs(network: Network) -> None:

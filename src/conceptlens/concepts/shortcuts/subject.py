@@ -1,16 +1,16 @@
 """A study's model and images as the search and the repair need them. An image is a line of `truth.images`."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import lru_cache
 from itertools import groupby, islice
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from conceptlens.concepts.shortcuts.edits import guessed_surroundings, resized
+from conceptlens.concepts.study_model import as_judged
 from conceptlens.data import masks
 from conceptlens.errors import ConceptLensError
 from conceptlens.failures import choice as choices
@@ -30,7 +30,7 @@ from conceptlens.options.model import ReopenOptions
 from conceptlens.options.shortcuts import SubjectOptions
 from conceptlens.store.folder import StudyFolder
 from conceptlens.store.image_arrays import ImageArrays
-from conceptlens.store.predictions import MODEL, OutputHeader, read_header
+from conceptlens.store.predictions import MODEL, read_header
 
 KEPT_IMAGES = 256  # decoded ones
 DETECTED = 0.5  # the score from which a detection counts, unless the study has a --min-score
@@ -142,12 +142,5 @@ def open_subject(folder: StudyFolder, options: SubjectOptions, group_by: str | N
             kept = outputs.Outputs(truth, header, ImageArrays(folder.path, outputs.NAME).get)
             pairing = kept.pairing(None, asked=True)
         assert pairing is not None
-        changes = _changes(header)
-        with network.variant(**changes) if changes else nullcontext(network) as fed:
+        with as_judged(network, header) as fed:
             yield Subject(fed, truth, pairing, header.keep_shape, choice.min_score)
-
-
-def _changes(header: OutputHeader) -> dict[str, Any]:
-    if header.changes is not None:
-        return header.changes
-    return {} if header.size_given else {"own_size": True, "size": None}
