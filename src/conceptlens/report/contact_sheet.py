@@ -12,13 +12,14 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from conceptlens.data.image_file import ImageFile
+from conceptlens.data.intensity import is_flat
 from conceptlens.outputs import Output
 
 if TYPE_CHECKING:
     from conceptlens.loce.fitting.check import CheckedSample
 
 COLUMNS = 4
-MASK, CELLS = "#ffd400", "#0072b2"
+MASK, CELLS, WARNING = "#ffd400", "#0072b2", "#a63d00"
 COLOURS = ("#e69f00", "#56b4e9", "#009e73", "#f0e442", "#0072b2", "#d55e00", "#cc79a7")
 WHOLE = (0, 1, 1, 0)
 
@@ -31,7 +32,10 @@ def contact_sheet(trials: Sequence["CheckedSample"], layer: str) -> Figure:
     for at, trial in enumerate(trials):
         axes = figure.add_subplot(rows, columns, at + 1)
         _picture(axes, trial.pixels)
-        _tint(axes, trial.projection > 0, CELLS)
+        if is_flat(trial.pixels):  # a fit then follows the mask by position alone, which would look right
+            axes.text(0.5, 0.5, "The image is flat", ha="center", color="white", backgroundcolor=WARNING)
+        else:
+            _tint(axes, trial.projection > 0, CELLS)
         height, width = trial.projection.shape
         axes.hlines(np.linspace(0, 1, height + 1), 0, 1, "white", linewidth=0.3, alpha=0.6)
         axes.vlines(np.linspace(0, 1, width + 1), 0, 1, "white", linewidth=0.3, alpha=0.6)
