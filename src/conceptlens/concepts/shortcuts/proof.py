@@ -61,7 +61,15 @@ class Proof:
             return "It keeps to the middle of the images and is no stamp, so it may be a part of the object."
         if isinstance(self.form, Surroundings) and self.form.subject.network.task != "classification":
             return "A whole scene was pasted, and the model may see objects in it that have no label."
+        if isinstance(self.form, Patch | Surroundings) and not self._knows_the_object():
+            return "The labels do not say where this class is, so what was pasted may be the class itself."
         return None
+
+    def _knows_the_object(self) -> bool:
+        """Masks or boxes of other classes do not locate it. In class folders it is taken to be central."""
+        subject, label = self.form.subject, self.form.label
+        labelled = [label in subject.labels(member) for member in self.form.members]
+        return not subject.has_masks or bool(np.mean(labelled) > 0.5)
 
     def only_undoes(self, other: "Proof") -> bool:
         """Whether it works only on hosts with another class's shortcut, as brightness does on dark images."""
