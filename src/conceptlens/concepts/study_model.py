@@ -52,9 +52,7 @@ def open_study_model(
 
 def as_judged(network: Network, header: OutputHeader) -> AbstractContextManager[Network]:
     """The network with the size and normalisation that its score is measured with."""
-    changes = header.changes
-    if changes is None:
-        changes = {} if header.size_given else {"own_size": True, "size": None}
+    changes = header.size_changes if header.changes is None else header.changes
     return network.variant(**changes) if changes else nullcontext(network)
 
 

@@ -8,6 +8,7 @@ from conceptlens.failures.evaluation import BACKGROUND, Evaluation, SplitScore
 from conceptlens.failures.scores.segmentation import FOUND_FROM
 from conceptlens.failures.scores.weighted import scorer
 from conceptlens.stats.dependence import correlation_within, independent_shares
+from conceptlens.stats.indexing import in_turn
 from conceptlens.stats.intervals import p_positive, share_interval, wilson_ends
 from conceptlens.stats.significance import ENOUGH, SEARCH, significant
 
@@ -133,7 +134,7 @@ def too_good_for_new_images(evaluation: Evaluation) -> bool:
 def clearest_first(objects: pd.DataFrame) -> pd.DataFrame:
     """Large objects before small ones, sure mistakes before narrow ones, and each group in turn."""
     ordered = objects.sort_values(["area", "score"], ascending=False, kind="stable")
-    return ordered.iloc[np.argsort(ordered.groupby("group").cumcount().to_numpy(), kind="stable")]
+    return ordered.iloc[in_turn(ordered["group"].to_numpy())]
 
 
 def failed_objects(evaluation: Evaluation, concept: str) -> pd.DataFrame:

@@ -7,6 +7,7 @@ import numpy as np
 from pandas import DataFrame
 
 from conceptlens.analysis.results import Confusion, SubConcept
+from conceptlens.stats.indexing import first_of_each
 
 FEWEST = 8  # crops of a group; fewer seldom give a reliable word
 BACKGROUND = 24  # random samples that confusions are compared with
@@ -55,7 +56,7 @@ def plan(
 
     def first(rows: np.ndarray, count: int) -> np.ndarray:
         """One row of each group of images."""
-        return rows[np.sort(np.unique(groups[rows], return_index=True)[1])[:count]]
+        return rows[first_of_each(groups[rows])[:count]]
 
     share = max(FOR_SPLITS, 1 - (BACKGROUND + most * len(confusions)) / budget) if confusions else 1.0
     size = int(np.clip(share * budget // max(sum(map(len, splits)), 1), FEWEST, most))

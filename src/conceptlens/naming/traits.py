@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from conceptlens.naming.colours import HUES, colours
+from conceptlens.stats.indexing import first_of_each
 from conceptlens.stats.significance import ANSWER, significant
 from conceptlens.store.folder import StudyFolder
 
@@ -70,7 +71,7 @@ class Traits:
 
     def _independent(self, rows: np.ndarray) -> np.ndarray:
         """The first row of each group, since its others are no further evidence."""
-        return rows[np.sort(np.unique(self.groups[rows], return_index=True)[1])]
+        return rows[first_of_each(self.groups[rows])]
 
     def _measured(
         self, members: np.ndarray, others: np.ndarray

@@ -41,6 +41,11 @@ def places(ordered: np.ndarray) -> np.ndarray:
     return np.arange(len(ordered)) - np.searchsorted(ordered, ordered)
 
 
+def first_of_each(labels: np.ndarray) -> np.ndarray:
+    """The position at which each label first occurs, in order."""
+    return np.sort(np.unique(labels, return_index=True)[1])
+
+
 def in_turn(labels: np.ndarray) -> np.ndarray:
     """Positions: each label's first, then each label's second, and so on. Within a turn the order stays."""
     order = np.argsort(labels, kind="stable")

@@ -55,6 +55,11 @@ class OutputHeader:
     keep_shape: bool = True
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def size_changes(self) -> dict[str, Any]:
+        """The model options that feed it at its own size, unless the user chose one."""
+        return {} if self.size_given else {"own_size": True, "size": None}
+
 
 def _read(study: Path, name: str, kind: type[Record]) -> Record | None:
     path = study / FOLDER / name

@@ -9,6 +9,7 @@ from conceptlens.failures.evaluation import BACKGROUND
 from conceptlens.failures.pairing import by_name
 from conceptlens.models.predictions.values import BoxPrediction, ClassPrediction, Prediction
 from conceptlens.models.targets import Target
+from conceptlens.stats.indexing import first_of_each
 
 ClassNames = Mapping[int, str]
 #: A detection is a prediction from this score on, and a class's pixels from this share of the image.
@@ -37,7 +38,7 @@ def predicted_targets(
     if isinstance(prediction, ClassPrediction):
         return [Target(int(prediction.probabilities.argmax()))]
     if isinstance(prediction, BoxPrediction):
-        first = np.sort(np.unique(prediction.labels, return_index=True)[1])
+        first = first_of_each(prediction.labels)
         return [
             Target(int(prediction.labels[at]), tuple(prediction.boxes[at].tolist()))
             for at in first[prediction.scores[first] >= least_score]

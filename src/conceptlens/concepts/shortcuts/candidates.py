@@ -11,7 +11,7 @@ from conceptlens.concepts.dictionary import learn_dictionary
 from conceptlens.concepts.shortcuts.edits import COARSE, ColourMap, edge_and_middle, resized
 from conceptlens.concepts.shortcuts.evidence import Evidence
 from conceptlens.concepts.shortcuts.forms import Colour, Form, Patch, Surroundings
-from conceptlens.concepts.shortcuts.presence import Whitening, peak_box
+from conceptlens.concepts.shortcuts.presence import CellWhitening, peak_box
 from conceptlens.stats.significance import ENOUGH
 
 ATOMS, CELLS = 6, 600  # of a class's dictionary, and the cells that it is learned from
@@ -32,14 +32,16 @@ class Candidate:
     filter: Tensor | None = None  # finds a patch in a grid
 
 
-def whitening_of(evidence: Evidence, random: np.random.Generator) -> Whitening:
+def whitening_of(evidence: Evidence, random: np.random.Generator) -> CellWhitening:
     each = -(-SAMPLED_CELLS // len(evidence.seen))
     grids = (seen.grid.flatten(0, 1) for seen in evidence.seen.values())
-    return Whitening.of(torch.cat([cells[random.permutation(len(cells))[:each]] for cells in grids]).float())
+    return CellWhitening.of(
+        torch.cat([cells[random.permutation(len(cells))[:each]] for cells in grids]).float()
+    )
 
 
 def propose(
-    evidence: Evidence, whitening: Whitening, label: int, images: np.ndarray, random: np.random.Generator
+    evidence: Evidence, whitening: CellWhitening, label: int, images: np.ndarray, random: np.random.Generator
 ) -> Iterator[Candidate]:
     subject, hosts = evidence.subject, evidence.others(label)
     traced = np.array([image for image in images if label in evidence.seen[image].gradients], int)
@@ -96,7 +98,7 @@ def _colours(evidence: Evidence, label: int, images: np.ndarray, part: int) -> T
 
 def _patches(
     evidence: Evidence,
-    whitening: Whitening,
+    whitening: CellWhitening,
     label: int,
     images: tuple[np.ndarray, np.ndarray, np.ndarray],
     support: dict[int, Tensor],

@@ -15,14 +15,14 @@ from conceptlens.concepts.shortcuts.candidates import colour_map
 from conceptlens.concepts.shortcuts.edits import Box
 from conceptlens.concepts.shortcuts.evidence import Evidence
 from conceptlens.concepts.shortcuts.forms import Colour, Form, Patch
-from conceptlens.concepts.shortcuts.presence import Whitening, peak_box
+from conceptlens.concepts.shortcuts.presence import CellWhitening, peak_box
 from conceptlens.concepts.shortcuts.proof import Proof
 from conceptlens.progress import track
 
 
 @dataclass(frozen=True, eq=False)
 class Detector:
-    whitening: Whitening
+    whitening: CellWhitening
     filter: Tensor
     local: bool  # whether an image scores by its best cell, or else by their mean
     threshold: float = 0.0
@@ -40,7 +40,7 @@ class Members:
     images: list[int]  # of any class, clearest first
 
 
-def detector_of(evidence: Evidence, whitening: Whitening, proof: Proof) -> Detector:
+def detector_of(evidence: Evidence, whitening: CellWhitening, proof: Proof) -> Detector:
     assert proof.erased is not None
     (hosts, inserted, _), (members, erased, _) = proof.inserted, proof.erased
     pairs = list(zip(inserted.grids + members.grids, hosts.grids + erased.grids, strict=True))
@@ -54,7 +54,7 @@ def detector_of(evidence: Evidence, whitening: Whitening, proof: Proof) -> Detec
         # Whatever varies among the images with it, or among those without, is noise: also the edits' seams.
         others = [evidence.seen[image].grid for image in proof.form.hosts]
         sides = [_means(members.grids + inserted.grids), _means(others + erased.grids)]
-        whitening = Whitening.of(torch.cat([each - each.mean(0) for each in sides]))
+        whitening = CellWhitening.of(torch.cat([each - each.mean(0) for each in sides]))
         changes = [(has.float() - lacks).mean((0, 1)) for has, lacks in pairs]
     detector = Detector(whitening, whitening.filters(torch.stack(changes).mean(0)), local)
 

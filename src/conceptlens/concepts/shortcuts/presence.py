@@ -22,12 +22,12 @@ MARGIN = 0.045  # a filter answers to the inside of a mark, and its rim has to b
 
 
 @dataclass(frozen=True, eq=False)
-class Whitening:
+class CellWhitening:
     mean: Tensor
     precision: Tensor
 
     @classmethod
-    def of(cls, cells: Tensor) -> "Whitening":
+    def of(cls, cells: Tensor) -> "CellWhitening":
         covariance = torch.atleast_2d(cells.T.cov())
         sphere = (covariance.diagonal().mean() + 1e-12) * torch.eye(len(covariance))
         shrinkage = max(SHRINKAGE, min(len(covariance) / len(cells) / 4, 1))

@@ -13,7 +13,7 @@ from conceptlens.concepts.shortcuts.forms import Patch
 from conceptlens.concepts.shortcuts.members import Members, detector_of, find_members
 from conceptlens.concepts.shortcuts.names import Opinion, ask_encoder, name_of
 from conceptlens.concepts.shortcuts.pictures import examples_of, trial_of
-from conceptlens.concepts.shortcuts.presence import Whitening
+from conceptlens.concepts.shortcuts.presence import CellWhitening
 from conceptlens.concepts.shortcuts.proof import Proof, Proofs, prove
 from conceptlens.concepts.shortcuts.result import OffObject, Shortcut, Shortcuts
 from conceptlens.concepts.shortcuts.subject import Subject
@@ -153,7 +153,7 @@ def _described(
     )
 
 
-def _off_object(evidence: Evidence, whitening: Whitening) -> Iterator[OffObject]:
+def _off_object(evidence: Evidence, whitening: CellWhitening) -> Iterator[OffObject]:
     for label, images in evidence.classes().items():
         shares, areas = [], []
         for image in images:

@@ -28,6 +28,7 @@ from conceptlens.models.predictions.values import BoxPrediction, ClassPrediction
 from conceptlens.options.declare import pick
 from conceptlens.options.model import ReopenOptions
 from conceptlens.options.shortcuts import SubjectOptions
+from conceptlens.stats.indexing import first_of_each
 from conceptlens.store.folder import StudyFolder
 from conceptlens.store.image_arrays import ImageArrays
 from conceptlens.store.predictions import MODEL, read_header
@@ -70,7 +71,7 @@ class Subject:
     def one_per_group(self, images: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """In random order."""
         shuffled = random.permutation(images)
-        return shuffled[np.sort(np.unique(self.groups[shuffled], return_index=True)[1])]
+        return shuffled[first_of_each(self.groups[shuffled])]
 
     def _pixels(self, image: int) -> Tensor:
         return self.loader.pixels(self.files[image])

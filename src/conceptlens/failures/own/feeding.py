@@ -61,7 +61,7 @@ def choose_feeding(
     network: Network, truth: Truth, classes: ClassList | None, header: OutputHeader
 ) -> Feeding:
     """The network may be a finished study's, at a size that nobody chose."""
-    base: dict[str, Any] = {} if header.size_given else {"own_size": True, "size": None}
+    base = header.size_changes
     with network.variant(**base) if base else nullcontext(network) as own:
         keeps_size = own.size_guessed and not network.size_guessed
         ways = list(_ways(network, {}, truth) if keeps_size else _ways(own, base, truth))

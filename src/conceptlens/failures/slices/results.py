@@ -16,6 +16,7 @@ from conceptlens.failures.slices.query import SliceQuery
 from conceptlens.failures.slices.traits import SliceTrait
 from conceptlens.failures.wording import TASKS
 from conceptlens.files import digest
+from conceptlens.stats.indexing import in_turn
 from conceptlens.store.folder import StudyFolder
 
 Failure = Literal["misses", "confusions", "false detections"]
@@ -70,7 +71,7 @@ class WeakSpot:
     def errors(self) -> pd.DataFrame:
         """The members that fail, the most typical first and each group in turn."""
         failed = self.members[self.members["failed"]]
-        return failed.iloc[np.argsort(failed.groupby("group").cumcount().to_numpy(), kind="stable")]
+        return failed.iloc[in_turn(failed["group"].to_numpy())]
 
     @property
     def rows(self) -> list[int]:
